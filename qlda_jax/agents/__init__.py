@@ -1,0 +1,1 @@
+"""Q-functions over text, as pure functions."""

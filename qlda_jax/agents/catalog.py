@@ -1,0 +1,46 @@
+"""Builds the agent that a configuration names."""
+
+import importlib
+import sys
+from collections.abc import Hashable
+
+from qlda_jax import plugins
+from qlda_jax.agents.base import Agent
+from qlda_jax.agents.qlda import QLda
+from qlda_jax.config import Config
+from qlda_jax.errors import QldaError
+from qlda_jax.text.bags import Sides
+from qlda_jax.topics.inference import Inference
+
+
+def make_agent(config: Config) -> Agent:
+    """Returns the agent of a run. A `python:` agent is imported, so its name must be trusted."""
+    if config.agent.startswith(plugins.PREFIX):
+        return _plugin(config)
+    if config.agent == "qlda":
+        return QLda(
+            Sides(config.num_topics, config.num_action_topics or config.num_topics),
+            Inference(config.step_rule, config.inference_steps, config.step_size, config.smoothing),
+            config.initial_alpha,
+            config.topic_prior,
+            config.topic_noise,
+            config.initial_carry,
+        )
+    from qlda_jax.agents import networks  # Spares Q-LDA the import of flax.linen.
+
+    network = {"drrn": networks.Drrn, "ma_dqn": networks.MaDqn}[config.agent]
+    return network(config.num_topics, config.num_layers)
+
+
+def _plugin(config: Config) -> Agent:
+    plugin = plugins.parse_plugin(config.agent)
+    sys.path.insert(0, plugin.folder)
+    try:
+        agent = getattr(importlib.import_module(plugin.module), plugin.factory)(config)
+    except Exception as error:
+        raise QldaError(f"{config.agent}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(plugin.folder)
+    if not isinstance(agent, Agent) or not isinstance(agent, Hashable):
+        raise QldaError(f"{config.agent}: the factory must return a frozen qlda_jax.Agent")
+    return agent

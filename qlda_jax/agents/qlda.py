@@ -1,0 +1,91 @@
+"""Q-LDA: two chained topic models and a bilinear Q-function (Chen et al. 2017)."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from qlda_jax.agents.base import Agent, Params, View
+from qlda_jax.text.bags import Sides
+from qlda_jax.topics.inference import Inference, infer
+
+_MIN_ALPHA = 1e-6  # The ε of equation 2.
+
+
+@dataclasses.dataclass(frozen=True)
+class QLda(Agent):
+    """The model of sections 2 and 3. Its memory is the pair of Dirichlet parameters.
+
+    With S observation topics and T action topics, the parameters are:
+      topics: Φ_S `[V, S]` and Φ_A `[V', T]`. Rows of words not met yet are 0.
+      values: U `[T, S]`.
+      chain: `[[W_SS, W_SA], [W_AS, W_AA]]` as one matrix `[S + T, S + T]`.
+
+    Attributes:
+      num_topics: S and T.
+      inference: How θ is found.
+      initial_alpha: α₁.
+      topic_prior: β, of the Dirichlet prior on the columns of Φ.
+      topic_noise: The standard deviation of a new word's log-probabilities.
+      initial_carry: W starts as this multiple of the identity.
+    """
+
+    num_topics: Sides[int]
+    inference: Inference = Inference()
+    initial_alpha: float = 1.001
+    topic_prior: float = 1.0
+    topic_noise: float = 1.0
+    initial_carry: float = 0.0
+
+    def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
+        shapes = zip(vocabulary_sizes, self.num_topics, strict=True)
+        return {
+            "topics": Sides(*map(jnp.zeros, shapes)),
+            "values": jnp.zeros(self.num_topics[::-1]),
+            "chain": self.initial_carry * jnp.eye(sum(self.num_topics)),
+        }
+
+    def admit_words(
+        self, params: Params, key: jax.Array, old: Sides[int], new: Sides[int]
+    ) -> Params:
+        def admit(topics: jax.Array, key: jax.Array, old: int, new: int) -> jax.Array:
+            word = jnp.arange(len(topics))[:, None]
+            # Row i of a draw does not depend on the number of rows, so capacity changes nothing.
+            drawn = jnp.exp(self.topic_noise * jax.random.normal(key, topics.shape))
+            weights = jnp.where(word < old, topics * old, drawn * (word < new))
+            return weights / jnp.maximum(weights.sum(0), jnp.finfo(topics.dtype).tiny)
+
+        keys = jax.random.split(key)
+        return {**params, "topics": Sides(*map(admit, params["topics"], keys, old, new))}
+
+    def initial_memory(self) -> Sides[jax.Array]:
+        return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.num_topics))
+
+    def q_values(
+        self, params: Params, memory: Sides[jax.Array], view: View
+    ) -> tuple[jax.Array, Sides[jax.Array]]:
+        """Equations 9, 10 and 12. The features are θ of the observation and of each action."""
+        topics = params["topics"]
+        observation = infer(
+            topics.observation, view.observation, memory.observation, self.inference
+        )
+        actions = jax.vmap(lambda text: infer(topics.action, text, memory.action, self.inference))(
+            view.actions
+        )
+        q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
+        return q, Sides(observation, actions)
+
+    def remember(
+        self, params: Params, features: Sides[jax.Array], choice: jax.Array
+    ) -> Sides[jax.Array]:
+        """Equation 11."""
+        theta = jnp.concatenate([features.observation, features.action[choice]])
+        alpha = jnp.dot(params["chain"], theta, precision="highest") + self.initial_alpha
+        return Sides(*jnp.split(jnp.maximum(alpha, _MIN_ALPHA), [self.num_topics.observation]))
+
+    def penalty(self, params: Params) -> jax.Array:
+        """The first two terms of equation 7."""
+        if self.topic_prior == 1:
+            return jnp.zeros(())
+        logs = [jnp.log(jnp.where(topics > 0, topics, 1)).sum() for topics in params["topics"]]
+        return (1 - self.topic_prior) * (logs[0] + logs[1])

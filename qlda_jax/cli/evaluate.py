@@ -1,0 +1,33 @@
+"""Score a run's greedy policy on fresh episodes.
+
+Flags that are left out take the run's values. The run directory is not changed.
+"""
+
+import json
+from typing import Any
+
+from absl import flags
+
+from qlda_jax.cli import options, terminal
+
+
+def define(values: flags.FlagValues) -> None:
+    """Defines the command's flags."""
+    options.define(values, "workdir", str, "The run directory.")
+    options.define_game(values)
+    options.define_settings(values, ["eval_episodes", "seed", "max_steps"], defaults=False)
+    options.define_policy(values)
+    options.define(values, "json", bool, "Print the scores as JSON.")
+
+
+def run(given: dict[str, Any]) -> None:
+    """Runs the command."""
+    options.require(given, "workdir")
+    from qlda_jax.training import runs
+
+    as_json = given.pop("json", False)
+    score = runs.evaluate(**given)
+    if as_json:
+        terminal.say(json.dumps(score, indent=2))
+    else:
+        terminal.say_score(score)

@@ -1,0 +1,73 @@
+"""Dispatches to a command, and turns what goes wrong into one line and an exit status."""
+
+import logging
+import os
+import pathlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from qlda_jax.cli import check, evaluate, options, play, train
+from qlda_jax.cli.terminal import say
+from qlda_jax.errors import QldaError
+from qlda_jax.version import VERSION
+
+COMMANDS = {"train": train, "eval": evaluate, "play": play, "check": check}
+_HELP = {"help", "-h", "-help", "--help", "--helpfull", "--helpshort"}
+
+
+def main() -> None:
+    """The entry point of `qlda` and launch.py."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # JAX reads these as it is imported. Compiling takes longer than a short run itself.
+    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "qlda-jax").expanduser()
+    if os.access(cache.parent if cache.parent.exists() else cache.parents[1], os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    logging.basicConfig(format="qlda: %(message)s")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs a command line, and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except flags.Error as error:
+        say(f"qlda: {error}", error=True)
+        return 2
+    except QldaError as error:
+        say(f"qlda: {error}", error=True)
+        return 1
+    except KeyboardInterrupt:
+        say("\nqlda: interrupted", error=True)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        return 141
+    except OSError as error:
+        say(f"qlda: {error}", error=True)
+        return 1
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    name, *rest = [a for a in arguments if a not in _HELP] or [""]
+    wants_help = not arguments or bool(_HELP & set(arguments))
+    if name == "--version":
+        say(VERSION)
+    elif name in COMMANDS:
+        command, values = COMMANDS[name], flags.FlagValues()
+        command.define(values)
+        if wants_help:
+            say(options.help_text(name, command.__doc__ or "", values))
+        else:
+            command.run(options.parse(values, rest))
+    elif wants_help:
+        say("usage: qlda COMMAND [--flag=value ...] [--flagfile=FILE]\n")
+        for name, command in COMMANDS.items():
+            say(f"  {name:6} {(command.__doc__ or '').splitlines()[0]}")
+        say("\nqlda COMMAND --help lists a command's flags.")
+    else:
+        raise flags.Error(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")

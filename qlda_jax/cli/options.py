@@ -1,0 +1,92 @@
+"""Flags that several commands share, their parsing and their help."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from absl import flags
+
+from qlda_jax.config import SETTINGS, make_config
+from qlda_jax.errors import QldaError
+from qlda_jax.games.catalog import BUNDLED, DEFAULT_TIMEOUT
+
+_DEFINE: dict[type, Any] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+def define(values: flags.FlagValues, name: str, kind: type, help: str) -> None:
+    """Defines a flag that is None unless it is given."""
+    _DEFINE[kind](name, None, help, flag_values=values)
+
+
+def define_game(values: flags.FlagValues) -> None:
+    """Defines the flags that name a game and say how to run it."""
+    kinds = "python:MODULE:FACTORY, text-games:CHECKOUT:NAME, twx:NAME or a TextWorld .z8 file"
+    define(values, "game", str, f"{', '.join(BUNDLED)} (bundled), a JSON or YAML story, {kinds}.")
+    define(values, "game_python", str, "The interpreter of an outside game's process.")
+    timeout = f"Seconds that an outside game may take to answer. [{DEFAULT_TIMEOUT:g}]"
+    define(values, "game_timeout", float, timeout)
+
+
+def define_settings(values: flags.FlagValues, names: Iterable[str], defaults: bool = True) -> None:
+    """Defines a flag for each named field of `Config`."""
+    for name in names:
+        default, about = SETTINGS[name].default, SETTINGS[name].metadata
+        text = about["help"] + f" One of {', '.join(about['choices'])}." * bool(about["choices"])
+        paper = f"; paper: {about['paper']}" * (about["paper"] not in (None, default))
+        define(values, name, type(default), text + f" [{default}{paper}]" * defaults)
+
+
+def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
+    """Returns the flags that were given."""
+    values.set_gnu_getopt()
+    try:
+        _, *left_over = values(["qlda", *arguments])
+    except UnicodeDecodeError:
+        raise flags.Error("a --flagfile is not UTF-8 text") from None
+    if left_over:
+        raise flags.Error(f"unexpected argument {left_over[0]!r}; flags look like --name=value")
+    given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
+    try:
+        make_config({name: given[name] for name in given if name in SETTINGS})
+    except QldaError as error:
+        raise flags.Error(f"--{error}") from None
+    return given
+
+
+def require(given: dict[str, Any], *names: str) -> None:
+    """Fails unless each named flag was given a value."""
+    for name in names:
+        if not given.get(name):
+            raise flags.Error(f"--{name} is required; --help lists the flags")
+
+
+def game_arguments(given: dict[str, Any]) -> tuple[str | None, float, int]:
+    """Returns what follows the game's name in a call of `open_game`."""
+    timeout = given.get("game_timeout", DEFAULT_TIMEOUT)
+    return given.get("game_python"), timeout, given.get("max_steps", 0)
+
+
+def help_text(command: str, description: str, values: flags.FlagValues) -> str:
+    """Returns a command's help, with its flags in the order they were defined."""
+    lines = [
+        f"usage: qlda {command} [--flag=value ...] [--flagfile=FILE]",
+        "",
+        description.strip(),
+        "",
+    ]
+    for name in values:
+        start = f"  --{name}".ljust(24)
+        lines += textwrap.wrap(
+            values[name].help or "", 100, initial_indent=start, subsequent_indent=" " * 24
+        )
+    return "\n".join(lines)
+
+
+def define_policy(values: flags.FlagValues) -> None:
+    """Defines the flags that go with opening a trained run."""
+    define(values, "agent", str, "The run's python:MODULE:FACTORY agent, if it has one.")

@@ -1,0 +1,56 @@
+"""Writes to the terminal, where users' text must stay text."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# Control characters, lone surrogates, and the marks that reorder what follows them.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def say(text: str = "", *, error: bool = False, end: str = "\n") -> None:
+    """Prints `text`, with escapes in place of what could control the terminal."""
+    stream = sys.stderr if error else sys.stdout
+    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    encoding = stream.encoding or "utf-8"
+    print(
+        shown.encode(encoding, "backslashreplace").decode(encoding),
+        file=stream,
+        end=end,
+        flush=True,
+    )
+
+
+def say_score(score: dict[str, Any]) -> None:
+    """Prints a return beside those of random and of the best possible play."""
+    best, stderr = score["optimal_return"], score["return_stderr"]
+    spread = "" if stderr is None else f" +/- {stderr:.2g}"
+    say(
+        f"Return         {score['return_mean']:.4g}{spread} over {score['eval_episodes']:,} episodes"
+    )
+    say(f"Best possible  {'unknown' if best is None else f'{best:.4g}'}")
+    say(f"Random play    {score['random_return']:.4g}")
+
+
+@contextlib.contextmanager
+def progress(num_replays: int) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Yields a function that shows a row of metrics: as a bar on a terminal, else as a line."""
+
+    def describe(row: dict[str, Any]) -> str:
+        return (
+            f"replay {row['replay']}/{num_replays}  episodes {row['episodes']:,}  "
+            f"exploring return {row['behavior_return_mean']:.4g}"
+        )
+
+    if not sys.stderr.isatty():
+        yield lambda row: say(describe(row), error=True)
+        return
+    from rich import console
+    from rich import progress as bars
+
+    columns = (bars.BarColumn(), bars.TimeElapsedColumn(), "{task.description}")
+    with bars.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("compiling", total=num_replays)
+        yield lambda row: bar.update(task, completed=row["replay"], description=describe(row))

@@ -1,0 +1,17 @@
+"""The error that users see."""
+
+import contextlib
+from collections.abc import Iterator
+
+
+class QldaError(Exception):
+    """A fault in the user's input or run. The message names the place and the cause."""
+
+
+@contextlib.contextmanager
+def at(place: object) -> Iterator[None]:
+    """Puts `place` in front of the message of any QldaError raised inside."""
+    try:
+        yield
+    except QldaError as error:
+        raise QldaError(f"{place}: {error}") from None

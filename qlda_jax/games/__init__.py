@@ -1,0 +1,1 @@
+"""Games, and the exact solver for stories."""

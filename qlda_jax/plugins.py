@@ -1,0 +1,30 @@
+"""Names of users' own code: `python:MODULE:FACTORY`."""
+
+import os
+import pathlib
+from typing import NamedTuple
+
+from qlda_jax.errors import QldaError
+
+PREFIX = "python:"
+
+
+class Plugin(NamedTuple):
+    """A function in a module, and the folder to search first for that module."""
+
+    folder: str
+    module: str
+    factory: str
+
+
+def parse_plugin(name: str) -> Plugin:
+    """Splits a name whose MODULE is importable from the working directory, or is a .py file."""
+    module, _, factory = name.removeprefix(PREFIX).rpartition(":")
+    if not module or not factory.isidentifier():
+        raise QldaError(f"{name}: expected python:MODULE:FACTORY")
+    if not module.endswith(".py"):
+        return Plugin(os.getcwd(), module, factory)
+    file = pathlib.Path(module).expanduser().resolve()
+    if not file.is_file():
+        raise QldaError(f"{name}: there is no file {module}")
+    return Plugin(str(file.parent), file.stem, factory)

@@ -1,0 +1,1 @@
+"""Topic inference and optimisation on the simplex."""

@@ -1,0 +1,111 @@
+"""MAP topic proportions of one text by mirror descent (Algorithms 2 and 3 of the paper).
+
+Axes: K topics, V words in the vocabulary, W word slots of a text.
+"""
+
+import dataclasses
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from qlda_jax.text.bags import Bag
+
+_SHRINK = 0.5  # The line search's η.
+_STEP_RANGE = (1e-12, 1e6)  # Ends a search that rounding would never satisfy, or never stop.
+_MAX_EXPONENT = 3.0
+_TINY = 1e-18  # Its square is still a normal float32, as the backward pass needs.
+
+
+@dataclasses.dataclass(frozen=True)
+class Inference:
+    """How mirror descent runs.
+
+    Attributes:
+      rule: `fixed` steps by `step_size` (Algorithm 2). `scaled` divides that by the weight of
+        the text and its prior and limits each move, so one value suits texts of any length.
+        `line_search` starts from the scaled step and adapts it (Algorithm 3).
+      num_steps: The number of iterations, L.
+      step_size: δ.
+      smoothing: Added to θ inside the prior's logarithm, which is unbounded when α < 1.
+    """
+
+    rule: str = "scaled"
+    num_steps: int = 5
+    step_size: float = 1.0
+    smoothing: float = 1e-3
+
+
+def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> jax.Array:
+    """Maximises ln p(text | θ, Φ) + ln p(θ | α) over the simplex, from uniform θ.
+
+    Args:
+      topics: Φ `[V, K]`, whose columns sum to 1.
+      text: A bag `[W]`.
+      alpha: Dirichlet parameters `[K]`.
+      how: The step rule.
+
+    Returns:
+      θ `[K]`.
+    """
+    chex.assert_rank([topics, text.words, alpha], [2, 1, 1])
+    emission = jnp.asarray(topics)[text.words].T  # [K, W]: words last is the fast layout.
+    counts, pseudocounts = jnp.asarray(text.counts), jnp.asarray(alpha) - 1
+    step = jnp.asarray(how.step_size, emission.dtype)
+    if how.rule != "fixed":
+        step /= counts.sum() + jnp.abs(pseudocounts).sum() + 1
+
+    def iterate(
+        carry: tuple[jax.Array, jax.Array], _: None
+    ) -> tuple[tuple[jax.Array, jax.Array], None]:
+        logits, step = carry
+        theta = jax.nn.softmax(logits)
+        word_probs = _dot(theta, emission) + _TINY
+        smoothed = theta + how.smoothing
+        ascent = _dot(emission, counts / word_probs) + pseudocounts / smoothed
+        # Centring leaves the next θ as it is, and keeps the logits small.
+        ascent -= jnp.sum(theta * ascent)
+        if how.rule == "line_search":
+            fixed = (step, logits, ascent, emission, counts, word_probs, pseudocounts, smoothed)
+            step = _search(*jax.lax.stop_gradient(fixed))
+        move = step * ascent
+        if how.rule == "scaled":
+            move = jnp.clip(move, -_MAX_EXPONENT, _MAX_EXPONENT)
+        return (logits + move, step), None
+
+    start = jnp.zeros(len(emission), emission.dtype)
+    (logits, _), _ = jax.lax.scan(iterate, (start, step), length=how.num_steps)
+    return jax.nn.softmax(logits)
+
+
+def _search(
+    step: jax.Array,
+    logits: jax.Array,
+    ascent: jax.Array,
+    emission: jax.Array,
+    counts: jax.Array,
+    word_probs: jax.Array,
+    pseudocounts: jax.Array,
+    smoothed: jax.Array,
+) -> jax.Array:
+    """Returns the step that lines 9 to 17 of Algorithm 3 accept, with Ψ = ½‖·‖₁²."""
+    theta = jax.nn.softmax(logits)
+
+    def curvature(weights: jax.Array, relative_change: jax.Array) -> jax.Array:
+        # f(new) − f(old) − ∇f·(new − old), in a form that float32 does not cancel away.
+        change = jnp.maximum(relative_change, -1 + jnp.finfo(theta.dtype).eps)
+        return jnp.sum(weights * (change - jnp.log1p(change)))
+
+    def too_long(step: jax.Array) -> jax.Array:
+        change = jax.nn.softmax(logits + step * ascent) - theta
+        excess = curvature(counts, _dot(change, emission) / word_probs)
+        excess += curvature(pseudocounts, change / smoothed)
+        return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])
+
+    longer = jnp.minimum(step / _SHRINK, _STEP_RANGE[1])
+    return jax.lax.while_loop(too_long, lambda step: step * _SHRINK, longer)
+
+
+def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
+    # Accelerators would otherwise round float32 products to fewer bits.
+    return jnp.dot(left, right, precision="highest")

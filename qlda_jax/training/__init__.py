@@ -1,0 +1,1 @@
+"""Collection, replay, updates and run directories."""

@@ -1,0 +1,136 @@
+"""Played episodes on the host, and the streams of steps that are cut from them for learning.
+
+Axes: E episodes, N steps of all episodes end to end, T time, B lanes, A padded actions.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import Corpus
+
+NO_CHOICE = -1
+
+
+class Steps(NamedTuple):
+    """Steps with padded action sets. Texts are ids in a corpus, and -1 is no text."""
+
+    observation: np.ndarray  # [...]
+    actions: np.ndarray  # [..., A]
+    choice: np.ndarray  # [...]; NO_CHOICE where a time limit struck, and in padding
+    reward: np.ndarray  # [...] received after the choice
+    first: np.ndarray  # [...] an episode starts here
+    ended: np.ndarray  # [...] the choice led to an ending
+
+
+class Episodes(NamedTuple):
+    """Whole episodes without padding.
+
+    One that a time limit cut off has a last step with NO_CHOICE, from which values bootstrap.
+    """
+
+    length: np.ndarray  # [E]
+    observation: np.ndarray  # [N]
+    num_actions: np.ndarray  # [N]
+    actions: np.ndarray  # [sum of num_actions]
+    choice: np.ndarray  # [N]
+    reward: np.ndarray  # [N]
+
+    @classmethod
+    def empty(cls) -> "Episodes":
+        """Returns no episodes."""
+        none = np.zeros(0, np.int32)
+        return cls(none, none, none, none, none, np.zeros(0))
+
+    @classmethod
+    def from_steps(cls, steps: Steps, episode: np.ndarray) -> "Episodes":
+        """Gathers steps `[N]` in order of time by their episode's number; -1 is no episode."""
+        order = np.argsort(episode, kind="stable")[np.sum(episode < 0) :]
+        actions = steps.actions[order]
+        offered = actions >= 0
+        ids = (np.bincount(episode[order]), steps.observation[order], offered.sum(1))
+        ids += (actions[offered], steps.choice[order])
+        return cls._make([*(x.astype(np.int32) for x in ids), steps.reward[order].astype(float)])
+
+    @classmethod
+    def join(cls, parts: Iterable["Episodes"]) -> "Episodes":
+        """Puts episodes end to end."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def start(self) -> np.ndarray:
+        """The first step of each episode, `[E]`."""
+        return np.cumsum(self.length) - self.length
+
+    @property
+    def first_action(self) -> np.ndarray:
+        """Where each step's actions begin in `actions`, `[N]`."""
+        return np.cumsum(self.num_actions) - self.num_actions
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Undiscounted returns, `[E]`."""
+        return np.add.reduceat(self.reward, self.start)
+
+    @property
+    def cut_off(self) -> np.ndarray:
+        """Whether each episode met the time limit, `[E]`."""
+        return self.choice[self.start + self.length - 1] == NO_CHOICE
+
+    def translate(self, source: Sides[list[str]], target: Sides[Corpus]) -> "Episodes":
+        """Adds the texts met to `target`, in order of meeting, and uses their ids there."""
+
+        def renumber(ids: np.ndarray, source: list[str], target: Corpus) -> np.ndarray:
+            new_ids = np.zeros(len(source), np.int32)
+            for old in dict.fromkeys(ids.tolist()):
+                new_ids[old] = target.intern(source[old])
+            return new_ids[ids]
+
+        observation, actions = map(renumber, (self.observation, self.actions), source, target)
+        return self._replace(observation=observation, actions=actions)
+
+
+class Replay:
+    """Samples episodes uniformly and lays them end to end in lanes."""
+
+    def __init__(self, episodes: Episodes, num_actions: int, rng: np.random.Generator) -> None:
+        self._episodes, self._rng = episodes, rng
+        self._slots = np.arange(num_actions)
+        self._start = episodes.start
+        self._first_action = episodes.first_action
+        self._first = np.zeros(len(episodes.choice), bool)
+        self._first[self._start] = True
+        self._ended = np.roll(self._first, -1) & (episodes.choice != NO_CHOICE)
+
+    def lanes(self, num_steps: int, num_lanes: int) -> np.ndarray:
+        """Returns step numbers `[num_steps, num_lanes]`. Each lane starts with an episode."""
+        lanes = []
+        for _ in range(num_lanes):
+            drawn = self._rng.integers(len(self._start), size=num_steps)
+            length = self._episodes.length[drawn]
+            end = np.cumsum(length)
+            time = np.arange(num_steps)
+            which = np.searchsorted(end, time, side="right")
+            lanes.append((self._start[drawn] + length - end)[which] + time)
+        return np.stack(lanes, 1)
+
+    def episodes(self, count: int) -> list[np.ndarray]:
+        """Returns the step numbers of `count` random episodes."""
+        drawn = self._rng.integers(len(self._start), size=count)
+        return [self._start[e] + np.arange(self._episodes.length[e]) for e in drawn]
+
+    def steps(self, numbers: np.ndarray) -> Steps:
+        """Returns the steps with these numbers. Number -1 is padding."""
+        episodes, real = self._episodes, numbers >= 0
+        offered = self._slots < (episodes.num_actions[numbers] * real)[..., None]
+        actions = episodes.actions[(self._first_action[numbers][..., None] + self._slots) * offered]
+        return Steps(
+            observation=np.where(real, episodes.observation[numbers], -1),
+            actions=np.where(offered, actions, -1),
+            choice=np.where(real, episodes.choice[numbers], NO_CHOICE),
+            reward=episodes.reward[numbers] * real,
+            first=self._first[numbers] | ~real,
+            ended=self._ended[numbers] & real,
+        )

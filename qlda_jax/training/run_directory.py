@@ -1,0 +1,174 @@
+"""The files of a run (docs/runs.md), and the rules for who may write them."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import os
+import pathlib
+import platform
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import filelock
+import jax
+
+from qlda_jax.config import SETTINGS, Config, make_config
+from qlda_jax.errors import QldaError, at
+from qlda_jax.version import VERSION
+
+FORMAT_VERSION = 1
+_PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
+# These may differ when a run is resumed.
+_FREE_SETTINGS = ("num_replays", "eval_episodes")
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What config.json holds.
+
+    Attributes:
+      config: The settings.
+      game: The game as it was named.
+      game_fingerprint: What identifies the game when the run is resumed.
+      legs: The replay count at which each leg of the learning-rate schedule ends.
+    """
+
+    config: Config
+    game: str
+    game_fingerprint: str
+    legs: list[int]
+
+    def leg_of(self, replay: int) -> range:
+        """Returns the leg that holds a replay, counted from 0."""
+        return next(leg for leg in map(range, [0, *self.legs], self.legs) if replay in leg)
+
+
+class RunDirectory:
+    """Reads and writes one run's files. Every write is atomic."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = pathlib.Path(path).expanduser()
+        self.config = self.path / "config.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.story = self.path / "trained_story.json"
+        self.checkpoints = self.path / "checkpoints"
+
+    @contextlib.contextmanager
+    def claim(self, config: Config, game: str, game_fingerprint: str) -> Iterator[Record]:
+        """Locks the directory for a new run, or for more of the run that it holds."""
+        wanted = Record(config, game, game_fingerprint, [config.num_replays])
+        self._agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise QldaError(f"{self.path}: another process is training here") from None
+        except OSError as error:
+            raise QldaError(f"{self.path}: cannot be a run directory: {error.strerror}") from None
+        try:
+            record = self._agree(wanted)
+            if not self.config.exists() or record != self.read_record():
+                self._write_record(record)
+            yield record
+        finally:
+            lock.release()
+
+    def read_record(self) -> Record:
+        """Reads config.json."""
+        if not self.config.is_file():
+            raise QldaError(f"{self.path}: not a run directory (it has no config.json)")
+        data = self.read_json(self.config)
+        with at(self.config):
+            version = data.get("format_version")
+            if version is None or "game_fingerprint" not in data:
+                raise QldaError("not written by qlda; choose another directory")
+            if version != FORMAT_VERSION:
+                raise QldaError(f"format_version is {version}; this release reads {FORMAT_VERSION}")
+            config = make_config({name: data[name] for name in SETTINGS if name in data})
+            legs = data.get("legs")
+            whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
+            if not whole or legs[-1:] != [config.num_replays]:
+                raise QldaError("legs must be a list of replay counts that ends with num_replays")
+            return Record(config, str(data.get("game")), data["game_fingerprint"], legs)
+
+    def read_json(self, path: pathlib.Path) -> Any:
+        """Reads one of the run's JSON objects."""
+        try:
+            data = json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise QldaError(f"{path}: cannot be read: {error}") from None
+        if not isinstance(data, dict):
+            raise QldaError(f"{path}: expected a JSON object")
+        return data
+
+    def write_json(self, path: pathlib.Path, data: Any) -> None:
+        """Writes one of the run's JSON objects."""
+        self._write(path, json.dumps(data, indent=2) + "\n")
+
+    def write_metrics(self, rows: Iterable[dict[str, Any]]) -> None:
+        """Replaces metrics.jsonl."""
+        self._write(self.metrics, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def append_metrics(self, row: dict[str, Any]) -> None:
+        """Adds a row to metrics.jsonl. A torn row is mended from the checkpoint on resume."""
+        with _writing(self.metrics), self.metrics.open("a") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def _agree(self, wanted: Record) -> Record:
+        if not self.config.exists():
+            for path in (self.metrics, self.summary, self.story, self.checkpoints):
+                if path.exists():
+                    raise QldaError(f"{path} belongs to another run; choose another directory")
+            return wanted
+        held = self.read_record()
+        old, new = dataclasses.asdict(held.config), dataclasses.asdict(wanted.config)
+        changes = [
+            f"{name}={old[name]}, not {new[name]}"
+            for name in old
+            if old[name] != new[name] and name not in _FREE_SETTINGS
+        ]
+        if new["num_replays"] < old["num_replays"]:
+            changes.append(f"num_replays={old['num_replays']}, which can only grow")
+        if held.game_fingerprint != wanted.game_fingerprint:
+            changes.insert(0, f"a different game or version of it, {held.game}")
+        if changes:
+            more = f"; and {len(changes) - 3} more" * (len(changes) > 3)
+            raise QldaError(
+                f"{self.path} holds another run ({'; '.join(changes[:3])}{more}). "
+                "Repeat its settings to resume it, or choose another directory"
+            )
+        return dataclasses.replace(wanted, legs=sorted({*held.legs, *wanted.legs}))
+
+    def _write_record(self, record: Record) -> None:
+        fields = dataclasses.asdict(record)
+        settings = fields.pop("config")
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        origin = {
+            "versions": {"qlda-jax": VERSION, "python": platform.python_version(), **versions},
+            "device": jax.devices()[0].device_kind,
+        }
+        data = {"format_version": FORMAT_VERSION, **fields, **settings, **origin}
+        self.write_json(self.config, data)
+
+    def _write(self, path: pathlib.Path, text: str) -> None:
+        draft = path.with_name(f".{path.name}.part")
+        with _writing(path):
+            try:
+                with draft.open("w") as file:
+                    file.write(text)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _writing(path: pathlib.Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise QldaError(f"{path}: cannot be written: {error.strerror}") from None

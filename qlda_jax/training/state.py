@@ -1,0 +1,95 @@
+"""The whole state of a run between two replays, and how it grows with the texts met."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from qlda_jax.agents.base import Agent, Params
+from qlda_jax.config import Config
+from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.training.episodes import Episodes
+from qlda_jax.training.exploration import Exploration
+from qlda_jax.training.players import Actor, Played, Sizes
+from qlda_jax.training.update import Rates, make_optimizer
+
+
+class TrainState(NamedTuple):
+    """All that the next replay needs. Random draws derive from the seed and the replay's number."""
+
+    params: Params
+    optimizer_state: optax.OptState
+    replay: Episodes
+    met: Sides[Corpus]  # The texts of the replay memory.
+    sizes: Sizes
+    reward_scale: float  # Q is in units of this.
+    metrics: tuple[dict[str, Any], ...]  # A row per finished replay.
+
+    def actor(self, agent: Agent, exploration: Exploration) -> Actor:
+        """Returns the policy of these parameters."""
+        return Actor(agent, self.params, self.met, self.sizes, exploration)
+
+
+def initial_state(agent: Agent, config: Config, sizes: Sizes) -> TrainState:
+    """Returns the state before any episode."""
+    params, optimizer_state = initialize(
+        agent, config.optimizer, sizes.num_words, sizes.num_actions, config.seed
+    )
+    met = Sides(Corpus(), Corpus())
+    return TrainState(params, optimizer_state, Episodes.empty(), met, sizes, 1.0, ())
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def initialize(
+    agent: Agent, optimizer: str, num_words: Sides[int], num_actions: int, seed: int
+) -> tuple[Params, optax.OptState]:
+    """Returns initial parameters and optimiser state at these capacities."""
+    params = agent.init(jax.random.key(seed), num_words, num_actions)
+    # A weakly typed leaf would turn strong in the first update, and compile everything twice.
+    params = jax.tree.map(lambda x: x.astype(x.dtype), params)
+    return params, make_optimizer(optimizer, Rates(0.0, 0.0, 0.0, 0.0)).init(params)
+
+
+def add_episodes(state: TrainState, agent: Agent, config: Config, played: Played) -> TrainState:
+    """Adds episodes to the replay memory, and makes room for their new words."""
+    met = Sides(*(side.copy() for side in state.met))
+    replay = Episodes.join([state.replay, played.episodes.translate(played.texts, met)])
+    old, new = (Sides(*(len(side.vocabulary) for side in sides)) for sides in (state.met, met))
+    needed = Sizes(
+        Sides(*map(len, met)), new, Sides(*(side.width for side in met)), replay.num_actions.max()
+    )
+    sizes = jax.tree.map(capacity, needed, state.sizes)
+    arrays = (state.params, state.optimizer_state)
+    if (sizes.num_words, sizes.num_actions) != (state.sizes.num_words, state.sizes.num_actions):
+        larger = initialize(
+            agent, config.optimizer, sizes.num_words, sizes.num_actions, config.seed
+        )
+        arrays = jax.tree.map(_into_corner, arrays, larger)
+    params, optimizer_state = arrays
+    if new != old:
+        params = _admit_words(agent, params, config.seed, old, new)
+    scale = max(np.abs(replay.returns).max(), np.abs(replay.reward).max())
+    return state._replace(
+        params=params,
+        optimizer_state=optimizer_state,
+        replay=replay,
+        met=met,
+        sizes=sizes,
+        reward_scale=float(scale) if config.scale_rewards and scale > 0 else 1.0,
+    )
+
+
+def _into_corner(small: jax.Array, large: jax.Array) -> jax.Array:
+    result = np.array(large)
+    result[tuple(map(slice, small.shape))] = small
+    return jax.device_put(result)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _admit_words(
+    agent: Agent, params: Params, seed: int, old: Sides[int], new: Sides[int]
+) -> Params:
+    return agent.admit_words(params, jax.random.key(seed), old, new)
