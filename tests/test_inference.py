@@ -1,0 +1,70 @@
+import jax
+import numpy as np
+import pytest
+import reference
+import scipy.optimize
+import scipy.special
+from helpers import sparse
+
+from qlda_jax.topics.inference import Inference, infer
+
+infer = jax.jit(infer, static_argnums=3)
+V, K = 30, 4
+
+
+def problem(seed, alphas=(1.0, 3.0)):
+    rng = np.random.default_rng(seed)
+    x = rng.multinomial(25, rng.dirichlet(np.full(V, 0.3))).astype(float)
+    return rng.dirichlet(np.ones(V), K).T, x, rng.uniform(*alphas, K)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_fixed_step_is_algorithm_2(seed):
+    phi, x, alpha = problem(seed, alphas=(0.8, 3.0))
+    theta = infer(phi, sparse(x, 25), alpha, Inference("fixed", 10, 0.01, smoothing=0))
+    expected, _ = reference.mirror_descent(phi, x, alpha, 10, 0.01)
+    np.testing.assert_allclose(theta, expected[-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_line_search_is_algorithm_3(seed):
+    phi, x, alpha = problem(seed)
+    theta = infer(phi, sparse(x, 25), alpha, Inference("line_search", 6, smoothing=0))
+    first_step = 1 / (x.sum() + np.abs(alpha - 1).sum() + 1)
+    expected, steps = reference.mirror_descent(phi, x, alpha, 6, first_step, line_search=True)
+    assert any(later <= earlier for earlier, later in zip(steps, steps[1:], strict=False))
+    np.testing.assert_allclose(theta, expected[-1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("rule", "size"), [("fixed", 0.02), ("scaled", 1.0), ("line_search", 1.0)])
+@pytest.mark.parametrize("seed", range(3))
+def test_many_steps_reach_the_optimum_that_bfgs_finds(rule, size, seed):
+    phi, x, alpha = problem(seed, alphas=(1.5, 3.0))
+    best = scipy.optimize.minimize(
+        lambda z: reference.objective(scipy.special.softmax(z), phi, x, alpha), np.zeros(K)
+    )
+    theta = infer(phi, sparse(x, 25), alpha, Inference(rule, 500, size, smoothing=0))
+    np.testing.assert_allclose(theta, scipy.special.softmax(best.x), atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["fixed", "scaled", "line_search"])
+@pytest.mark.parametrize("num_words", [0, 1, 5000])
+@pytest.mark.parametrize("alpha", [1e-6, 0.3, 1.0, 50.0])
+def test_theta_and_its_gradient_stay_finite(rule, num_words, alpha):
+    rng = np.random.default_rng(0)
+    phi = rng.dirichlet(np.full(6000, 0.05), K).T + 1e-12
+    text = sparse(rng.multinomial(num_words, np.full(6000, 1 / 6000)).astype(float), 4096)
+    alphas, how = alpha * rng.uniform(0.5, 1.5, K), Inference(rule, 10)
+    theta, pull_back = jax.vjp(lambda phi, alphas: infer(phi, text, alphas, how), phi, alphas)
+    assert theta.min() >= 0
+    assert theta.sum() == pytest.approx(1, abs=1e-5)
+    assert all(np.isfinite(part).all() for part in pull_back(np.arange(K, dtype=np.float32)))
+
+
+@pytest.mark.parametrize("rule", ["fixed", "scaled", "line_search"])
+def test_padding_and_word_order_change_nothing(rule):
+    phi, x, alpha = problem(0)
+    how = Inference(rule, 5, 0.02)
+    tight = infer(phi, sparse(x, np.count_nonzero(x)), alpha, how)
+    padded = infer(phi, jax.tree.map(np.flip, sparse(x, V)), alpha, how)
+    np.testing.assert_allclose(tight, padded, atol=1e-6)
