@@ -62,13 +62,16 @@ class Config:
     )
     step_rule: str = _setting(
         "scaled",
-        "Mirror descent's step: scaled to the text, fixed (Algorithm 2) or by line search (Algorithm 3).",
+        "Mirror descent's step: scaled to the text, fixed (Algorithm 2) or searched (Algorithm 3).",
         paper="line_search",
         choices=("scaled", "fixed", "line_search"),
     )
     step_size: float = _setting(1.0, "Mirror descent's step size (δ).", positive=True)
     smoothing: float = _setting(
-        1e-3, "Added to θ in the Dirichlet prior, to bound it when α < 1.", positive=True
+        0.02,
+        "Added to θ in the Dirichlet prior, to bound it when α < 1.",
+        paper=1e-3,
+        positive=True,
     )
     initial_alpha: float = _setting(1.001, "The first Dirichlet parameter (α₁).", positive=True)
     topic_prior: float = _setting(
@@ -77,18 +80,22 @@ class Config:
     topic_noise: float = _setting(
         1.0, "Spread of a new word's initial log-probabilities.", paper=0.2, most=10
     )
-    initial_carry: float = _setting(0.0, "W starts as this multiple of the identity.", paper=0.0)
 
     scale_rewards: bool = _setting(
         True, "Learn in units of the largest reward or return met.", paper=False
     )
     temperature: float = _setting(0.04, "Temperature of softmax exploration (τ).", paper=1.0)
-    bonus: float = _setting(0.4, "Exploration adds this / √(1 + visits) to Q.", paper=0.0)
-    scout_bonus: float = _setting(
-        20.0, "The bonus of every fourth copy, until the rates decay.", paper=0.0
+    bonus: float = _setting(1.5, "Exploration adds this / √(1 + visits) to Q.", paper=0.0)
+    fade_exploration: bool = _setting(
+        True, "Lower temperature and bonus to 0 over the run.", paper=False
     )
     rarity_weight: float = _setting(
-        0.0, "A step's loss is weighted by its visits to the minus this power.", paper=0.0, most=1
+        0.5, "A step's loss is weighted by its visits to the minus this power.", paper=0.0, most=1
+    )
+    repeat_penalty: float = _setting(
+        0.2,
+        "The most that an action loses for having been taken at this text in this episode.",
+        paper=0.0,
     )
     discount: float = _setting(0.99, "Discount per step (γ).", paper=0.9, most=1)
     trace_decay: float = _setting(0.8, "λ of Q(λ).", paper=0.0, most=1)
@@ -98,7 +105,7 @@ class Config:
     )
     gap_limit: float = _setting(0.2, "The largest shortfall that action_gap counts.")
     word_dropout: float = _setting(
-        0.0, "Chance that a word of an action is hidden in an update.", paper=0.0, most=0.9
+        0.3, "Share of learned steps that hide half of the action's words.", paper=0.0, most=1
     )
     reward_variance: float = _setting(
         0.5, "Variance of rewards in the loss (σ_r²).", paper=3.2, positive=True
@@ -153,7 +160,8 @@ def _checked(name: str, value: Any) -> Any:
     if name not in SETTINGS:
         close = difflib.get_close_matches(name, SETTINGS, n=1)
         raise QldaError(f"unknown setting {name}" + (f" (did you mean {close[0]}?)" * len(close)))
-    kind, limits = type(SETTINGS[name].default), SETTINGS[name].metadata
+    kind: Any = type(SETTINGS[name].default)
+    limits = SETTINGS[name].metadata
     if kind in (str, bool):
         plugin = isinstance(value, str) and value.startswith(plugins.PREFIX)
         choices = limits["choices"] or (True, False)
@@ -166,7 +174,7 @@ def _checked(name: str, value: Any) -> Any:
             and not isinstance(value, bool)
             and least <= value <= most
             and value < math.inf
-            and (value > 0 or not limits["positive"])
+            and (value != 0 or not limits["positive"])
         )
         wanted = "a whole number " if kind is int else "a finite number "
         if most < math.inf:

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Inference
-from qlda_jax.training.acting import fresh_memory
+from qlda_jax.training.acting import fresh_minds
 from qlda_jax.training.episodes import Steps
 from qlda_jax.training.update import Batch, Objective, loss
 
@@ -45,7 +45,7 @@ def setting(seed, how):
     batch = Batch(steps, targets, np.ones(T), np.ones((T, V_A), bool))
     batch = jax.tree.map(lambda x: x[:, None], batch)
     banks = jax.device_put(Sides(sparse(observations, V_S), sparse(actions, V_A)))
-    objective, memory = Objective(VARIANCE, PRIOR_SHARE), fresh_memory(agent, 1)
+    objective, memory = Objective(VARIANCE, PRIOR_SHARE), fresh_minds(agent, 1).memory
     params = {"topics": Sides(model["S"], model["A"]), "values": model["U"], "chain": chain}
     ours = jax.jit(lambda params: loss(params, agent, objective, banks, memory, batch)[0])
     return model, (observations, actions[offered[np.arange(T), choice]], targets), params, ours

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -32,7 +34,7 @@ def test_line_search_is_algorithm_3(seed):
     theta = infer(phi, sparse(x, 25), alpha, Inference("line_search", 6, smoothing=0))
     first_step = 1 / (x.sum() + np.abs(alpha - 1).sum() + 1)
     expected, steps = reference.mirror_descent(phi, x, alpha, 6, first_step, line_search=True)
-    assert any(later <= earlier for earlier, later in zip(steps, steps[1:], strict=False))
+    assert any(later <= earlier for earlier, later in itertools.pairwise(steps))
     np.testing.assert_allclose(theta, expected[-1], atol=1e-5)
 
 

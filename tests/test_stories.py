@@ -50,7 +50,10 @@ def test_flags_open_and_close_choices():
         {"text": "Drop the key.", "to": "hall", "requires": ["key"], "clears": "key"},
         {"text": "Unlock the door.", "to": "out", "requires": "key"},
     ]
-    passages = {"hall": {"text": "", "reward": -1, "choices": hall}, "out": {"text": "", "reward": 9}}
+    passages = {
+        "hall": {"text": "", "reward": -1, "choices": hall},
+        "out": {"text": "", "reward": 9},
+    }
     story = story_of({"start": "hall", "passages": passages})
     assert story.graph.num_choices.tolist() == [1, 2, 0]
     assert solve(story.graph, 100).optimal_return == 7
@@ -137,7 +140,9 @@ def test_a_file_that_is_no_story(tmp_path, capsys, name, content):
 def test_too_many_flag_combinations_are_refused(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(story_module, "MAX_STATES", 1000)
     story = ford()
-    story["passages"]["bank"]["choices"] = [{"text": "", "to": "bank", "sets": n} for n in range(40)]
+    story["passages"]["bank"]["choices"] = [
+        {"text": "", "to": "bank", "sets": n} for n in range(40)
+    ]
     status, _, err = qlda(capsys, "check", f"--game={write_story(tmp_path, story)}")
     assert status == 1
     assert "over 1,000 combinations" in err

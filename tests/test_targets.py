@@ -36,7 +36,7 @@ def test_the_gap_lowers_worse_actions_up_to_its_limit():
     assert targets([1, 0, 0, 1], action_gap=0.5) == [3 - 0.5 * 1, 3.5 - 0.5 * 1.5, 10, 3]
 
 
-def test_lanes_hold_whole_episodes_end_to_end():
+def test_lanes_hold_whole_episodes_and_steps_count_by_their_importance():
     episodes = Episodes(
         length=np.array([3, 2, 1]),
         observation=np.arange(6),
@@ -45,13 +45,14 @@ def test_lanes_hold_whole_episodes_end_to_end():
         choice=np.array([0, 1, 0, 0, NO_CHOICE, 2]),
         reward=np.arange(6.0),
     )
-    replay = Replay(episodes, 3, np.random.default_rng(0))
+    replay = Replay(episodes, np.array([4, 1, 1, 1, 1, 2]), 3, np.random.default_rng(0))
     numbers = replay.lanes(600, 4)
     steps = replay.steps(numbers)
     assert steps.first[0].all()
     np.testing.assert_array_equal(steps.first[1:], np.isin(numbers[:-1], [2, 4, 5]))
     np.testing.assert_array_equal(steps.ended, np.isin(numbers, [2, 5]))
     assert (np.diff(numbers, axis=0)[~steps.first[1:]] == 1).all()
-    np.testing.assert_allclose(np.bincount(numbers.ravel()) / numbers.size, 1 / 6, atol=0.03)
+    influence = np.bincount(numbers.ravel(), replay.weights[numbers].ravel()) / numbers.size
+    np.testing.assert_allclose(influence, [0.4, 0.1, 0.1, 0.1, 0.1, 0.2], atol=0.03)
     offered = replay.steps(np.array([1, 5, -1])).actions
     np.testing.assert_array_equal(offered, [[1, 2, -1], [6, 7, 8], [-1, -1, -1]])

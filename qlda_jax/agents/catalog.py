@@ -24,7 +24,6 @@ def make_agent(config: Config) -> Agent:
             config.initial_alpha,
             config.topic_prior,
             config.topic_noise,
-            config.initial_carry,
         )
     from qlda_jax.agents import networks  # Spares Q-LDA the import of flax.linen.
 

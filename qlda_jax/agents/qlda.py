@@ -27,22 +27,20 @@ class QLda(Agent):
       initial_alpha: α₁.
       topic_prior: β, of the Dirichlet prior on the columns of Φ.
       topic_noise: The standard deviation of a new word's log-probabilities.
-      initial_carry: W starts as this multiple of the identity.
     """
 
     num_topics: Sides[int]
-    inference: Inference = Inference()
+    inference: Inference
     initial_alpha: float = 1.001
     topic_prior: float = 1.0
     topic_noise: float = 1.0
-    initial_carry: float = 0.0
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
         shapes = zip(vocabulary_sizes, self.num_topics, strict=True)
         return {
             "topics": Sides(*map(jnp.zeros, shapes)),
             "values": jnp.zeros(self.num_topics[::-1]),
-            "chain": self.initial_carry * jnp.eye(sum(self.num_topics)),
+            "chain": jnp.zeros([sum(self.num_topics)] * 2),
         }
 
     def admit_words(

@@ -15,7 +15,9 @@ def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
     options.define(values, "workdir", str, "The run directory.")
     options.define_game(values)
-    options.define_settings(values, ["eval_episodes", "seed", "max_steps"], defaults=False)
+    options.define_settings(
+        values, ["eval_episodes", "seed", "max_steps", "repeat_penalty"], defaults=False
+    )
     options.define_policy(values)
     options.define(values, "json", bool, "Print the scores as JSON.")
 

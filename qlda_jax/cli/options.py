@@ -45,7 +45,10 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
     """Returns the flags that were given."""
     values.set_gnu_getopt()
     try:
-        _, *left_over = values(["qlda", *arguments])
+        # absl leaves a flagfile's byte-order mark on its first line.
+        read = values.read_flags_from_files(list(arguments))
+        lines = [a for a in read if not a.startswith("\ufeff#") and a != "\ufeff"]
+        _, *left_over = values(["qlda", *(line.removeprefix("\ufeff") for line in lines)])
     except UnicodeDecodeError:
         raise flags.Error("a --flagfile is not UTF-8 text") from None
     if left_over:
@@ -90,3 +93,9 @@ def help_text(command: str, description: str, values: flags.FlagValues) -> str:
 def define_policy(values: flags.FlagValues) -> None:
     """Defines the flags that go with opening a trained run."""
     define(values, "agent", str, "The run's python:MODULE:FACTORY agent, if it has one.")
+    define(
+        values,
+        "vectors",
+        str,
+        "A GloVe-format file or hf:MODEL, to read unknown words as known ones.",
+    )

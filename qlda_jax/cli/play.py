@@ -37,7 +37,7 @@ def run(given: dict[str, Any]) -> None:
     if "workdir" in given:
         from qlda_jax.training import runs
 
-        policy = runs.load(given["workdir"], agent=given.get("agent"))
+        policy = runs.load(given["workdir"], agent=given.get("agent"), vectors=given.get("vectors"))
         given["game"] = given.get("game") or runs.own_game(given["workdir"])
     options.require(given, "game")
 
@@ -50,9 +50,7 @@ def run(given: dict[str, Any]) -> None:
             game = LocalSimulator(given["game"], functools.partial(StoryGame, game))
         if policy:
             discount = policy.config.discount
-            say(
-                f"Beside each choice: the return the agent expects (discount {discount:g}); * is its pick."
-            )
+            say(f"In brackets: the return the agent expects (discount {discount:g}). * is its pick")
         try:
             seed = given.get("seed", secrets.randbits(30))
             [episode] = play_episodes(game, [seed], choose, num_copies=1)
@@ -77,7 +75,7 @@ def _ask(turn: Turn, policy: "Policy | None") -> int:
     _show(turn)
     say()
     values = policy.values(turn.text, turn.actions) if policy else []
-    best = values.index(max(values)) if values else None
+    best = policy.advise(turn.text, turn.actions) if policy else None
     answers = {str(index + 1): index for index in range(len(turn.actions))}
     for number, index in answers.items():
         advice = f"  [{values[index]:+.3g}]{' *' * (index == best)}" if values else ""

@@ -27,9 +27,8 @@ def say_score(score: dict[str, Any]) -> None:
     """Prints a return beside those of random and of the best possible play."""
     best, stderr = score["optimal_return"], score["return_stderr"]
     spread = "" if stderr is None else f" +/- {stderr:.2g}"
-    say(
-        f"Return         {score['return_mean']:.4g}{spread} over {score['eval_episodes']:,} episodes"
-    )
+    mean, count = score["return_mean"], score["eval_episodes"]
+    say(f"Return         {mean:.4g}{spread} over {count:,} episodes")
     say(f"Best possible  {'unknown' if best is None else f'{best:.4g}'}")
     say(f"Random play    {score['random_return']:.4g}")
 

@@ -32,7 +32,7 @@ def story_warnings(story: Story) -> list[str]:
     ):
         if len({bags[text] for text in graph.choice_text[first : first + count]}) < count:
             warnings.append(
-                f"passage {name!r} has choices with the same words, which an agent cannot tell apart"
+                f"passage {name!r} has choices with the same words, which agents cannot tell apart"
             )
     return list(dict.fromkeys(warnings))
 

@@ -21,11 +21,13 @@ def solve(graph: Graph, max_steps: int) -> Solution:
     """Returns the expected returns of episodes that are cut off after `max_steps` choices."""
     playable = graph.num_choices > 0
     starts, sizes = graph.first_choice[playable], graph.num_choices[playable]
+    possible = np.nonzero(graph.chances)
+    choice, chance, target = possible[0], graph.chances[possible], graph.targets[possible]
 
     def start_value(best: bool) -> float:
         to_come = np.zeros(len(graph.reward))
         for _ in range(max_steps + 1):
-            q = (graph.chances * (graph.reward + to_come)[graph.targets]).sum(1)
+            q = np.bincount(choice, chance * (graph.reward + to_come)[target])
             values = np.maximum.reduceat(q, starts) if best else np.add.reduceat(q, starts) / sizes
             if np.array_equal(values, to_come[playable]):
                 break

@@ -91,14 +91,20 @@ def build_story(script: Script) -> Story:
     if not all(num_choices[state] for state in outcomes[0]):
         raise QldaError("start: a story cannot start at an ending (a passage with no choices)")
 
+    columns = map(np.array, (text, reward, first_choice, num_choices, choice_text))
+    graph = Graph._make([*columns, *outcome_table(outcomes)])
+    return Story(script, graph, [name for name, _ in states], list(observations), list(actions))
+
+
+def outcome_table(outcomes: list[dict[int, float]]) -> tuple[np.ndarray, np.ndarray]:
+    """Pads each choice's chances by state into `Graph.targets` and `Graph.chances`."""
+    width = max(map(len, outcomes))
     targets = np.zeros((len(outcomes), width), np.int32)
     chances = np.zeros((len(outcomes), width))
     for row, outcome in enumerate(outcomes):
         targets[row, : len(outcome)] = list(outcome)
         chances[row, : len(outcome)] = list(outcome.values())
-    columns = map(np.array, (text, reward, first_choice, num_choices, choice_text))
-    graph = Graph._make([*columns, targets, chances])
-    return Story(script, graph, [name for name, _ in states], list(observations), list(actions))
+    return targets, chances
 
 
 class StoryGame:

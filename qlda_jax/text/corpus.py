@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Corpus:
         self.ids: dict[str, int] = {}
         self.vocabulary = {word: index for index, word in enumerate(words)}
         self.width = 0  # The most distinct words in one text.
+        # Given a word outside the vocabulary, the id to read it as; None ignores it.
+        self.stand_in: Callable[[str], int | None] = lambda word: None
         self._rows: dict[str, np.ndarray] = {"": np.zeros((2, 0), np.int32)}
         for text in texts:
             self.intern(text)
@@ -61,8 +63,9 @@ class Corpus:
     def _row(self, text: str) -> np.ndarray:
         if text in self._rows:
             return self._rows[text]
-        known = self.vocabulary
-        pairs = [(known[word], n) for word, n in _word_counts(text).items() if word in known]
+        known, counts = self.vocabulary, _word_counts(text)
+        ids = (known[word] if word in known else self.stand_in(word) for word in counts)
+        pairs = [pair for pair in zip(ids, counts.values(), strict=True) if pair[0] is not None]
         return np.array(pairs, np.int32).reshape(-1, 2).T
 
 

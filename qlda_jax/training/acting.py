@@ -1,9 +1,10 @@
-"""One step of many episodes at once. Stories and outside games share it.
+"""One step of many episodes at once. Stories, outside games and `Policy` share it.
 
 Axes: B lanes, A padded actions.
 """
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -11,7 +12,16 @@ import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.text.bags import Bag, Sides
-from qlda_jax.training.exploration import Exploration
+from qlda_jax.training.exploration import NUM_SLOTS, Exploration
+
+_NUM_RECENT = 64
+
+
+class Mind(NamedTuple):
+    """What a player carries through an episode."""
+
+    memory: Memory
+    recent: jax.Array  # The visit slots of its latest choices.
 
 
 def view_of(banks: Sides[Bag], observation: chex.Array, actions: chex.Array) -> View:
@@ -19,9 +29,11 @@ def view_of(banks: Sides[Bag], observation: chex.Array, actions: chex.Array) -> 
     return View(banks.observation.take(observation), banks.action.take(actions), actions >= 0)
 
 
-def fresh_memory(agent: Agent, num_lanes: int) -> Memory:
-    """Returns the initial memory of `num_lanes` episodes."""
-    return jax.tree.map(lambda x: jnp.stack([x] * num_lanes), agent.initial_memory())
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def fresh_minds(agent: Agent, num_lanes: int) -> Mind:
+    """Returns the minds of `num_lanes` episodes that have not begun."""
+    mind = Mind(agent.initial_memory(), jnp.full(_NUM_RECENT, NUM_SLOTS, jnp.uint32))
+    return jax.tree.map(lambda x: jnp.stack([x] * num_lanes), mind)
 
 
 def read(
@@ -34,40 +46,58 @@ def read(
     return jnp.where(view.offered, q, -jnp.inf), features
 
 
+def decide(
+    agent: Agent,
+    params: Params,
+    repeat_penalty: chex.Numeric,
+    mind: Mind,
+    first: chex.Array,
+    view: View,
+    slots: chex.Array,
+    push: chex.Array,
+) -> tuple[jax.Array, jax.Array, Mind]:
+    """Takes the action with the highest Q + `push` in one lane.
+
+    An action already taken at the same text loses up to `repeat_penalty`. Where hidden state or
+    unknown words leave a near-tie, this keeps a deterministic policy from circling for ever.
+
+    Returns:
+      Q `[A]`, the choice, and the next mind.
+    """
+    q, features = read(agent, params, mind.memory, first, view)
+    recent = jnp.where(first, NUM_SLOTS, mind.recent)
+    repeats = jnp.sum(slots[:, None] == recent, 1)
+    choice = jnp.argmax(q + push - repeat_penalty * repeats / (repeats + 1))
+    recent = jnp.append(recent[1:], slots[choice])
+    return q, choice, Mind(agent.remember(params, features, choice), recent)
+
+
 def act(
     agent: Agent,
     params: Params,
     exploration: Exploration,
-    memory: Memory,
+    minds: Mind,
     first: chex.Array,
     view: View,
     slots: chex.Array,
     gumbel: chex.Array,
-) -> tuple[jax.Array, Memory, Exploration]:
+) -> tuple[jax.Array, Mind, Exploration]:
     """Chooses an action in every lane. A lane that is offered none idles.
 
     Args:
       agent: The Q-function.
       params: Its parameters.
       exploration: How far to stray from the greedy choice.
-      memory: The agent's memory `[B, ...]`.
+      minds: `[B, ...]`.
       first: `[B]`, True where an episode starts.
       view: The texts `[B, ...]`.
-      slots: `[B, A]`, the actions' places in the exploration's tables.
+      slots: `[B, A]`, the actions' places in the table of visits.
       gumbel: `[B, A]` Gumbel noise, which turns the arg max into a draw from the softmax.
 
     Returns:
-      The choices `[B]`, the next memory and the exploration with its new visits.
+      The choices `[B]`, the next minds, and the exploration with its new visits.
     """
-
-    def choose(
-        memory: Memory, first: jax.Array, view: View, push: jax.Array
-    ) -> tuple[jax.Array, Memory]:
-        q, features = read(agent, params, memory, first, view)
-        choice = jnp.argmax(q + push)
-        return choice, agent.remember(params, features, choice)
-
-    choice, memory = jax.vmap(choose)(memory, first, view, exploration.push(slots, gumbel))
-    taken = jnp.take_along_axis(slots, choice[:, None], 1)[:, 0]
-    visits = jnp.asarray(exploration.visits).at[taken].add(view.offered[:, 0])
-    return choice, memory, exploration._replace(visits=visits)
+    lane = functools.partial(decide, agent, params, exploration.repeat_penalty)
+    _, choice, minds = jax.vmap(lane)(minds, first, view, slots, exploration.push(slots, gumbel))
+    visits = jnp.asarray(exploration.visits).at[minds.recent[:, -1]].add(view.offered[:, 0])
+    return choice, minds, exploration._replace(visits=visits)

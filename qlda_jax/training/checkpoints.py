@@ -84,7 +84,7 @@ def _state(
     *per_side, num_actions = facts["sizes"]
     sizes = Sizes._make([*map(Sides._make, per_side), num_actions])
     static = (agent, config.optimizer, sizes.num_words, sizes.num_actions)
-    shapes = jax.eval_shape(functools.partial(initialize, *static), config.seed)
+    params, optimizer_state = jax.eval_shape(functools.partial(initialize, *static), config.seed)
 
     def stored(path: Any, like: Any) -> np.ndarray:
         array = arrays.get(_name(path))
@@ -92,7 +92,7 @@ def _state(
             raise QldaError(f"{folder}: {_name(path)} does not fit the agent of config.json")
         return array
 
-    tree = jax.tree.map_with_path(stored, _tree(*shapes, Episodes.empty()))
+    tree = jax.tree.map_with_path(stored, _tree(params, optimizer_state, Episodes.empty()))
     params, optimizer_state = jax.device_put((tree["params"], tree["optimizer"]))
     met = Sides(*map(Corpus, facts["texts"], facts["vocabularies"]))
     return TrainState(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax.text.bags import Sides
+from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
 
 NO_CHOICE = -1
@@ -50,8 +50,8 @@ class Episodes(NamedTuple):
         order = np.argsort(episode, kind="stable")[np.sum(episode < 0) :]
         actions = steps.actions[order]
         offered = actions >= 0
-        ids = (np.bincount(episode[order]), steps.observation[order], offered.sum(1))
-        ids += (actions[offered], steps.choice[order])
+        ids = [np.bincount(episode[order]), steps.observation[order], offered.sum(1)]
+        ids += [actions[offered], steps.choice[order]]
         return cls._make([*(x.astype(np.int32) for x in ids), steps.reward[order].astype(float)])
 
     @classmethod
@@ -93,10 +93,20 @@ class Episodes(NamedTuple):
 
 
 class Replay:
-    """Samples episodes uniformly and lays them end to end in lanes."""
+    """Samples episodes, and lays them end to end in lanes.
 
-    def __init__(self, episodes: Episodes, num_actions: int, rng: np.random.Generator) -> None:
+    Each step `[N]` should count in the loss by its `importance`. Episodes are drawn by the mean
+    importance of their steps, and `weights` makes up the rest. So a step's expected weight does
+    not depend on what happened after it, which would bias the values of chancy actions.
+    """
+
+    def __init__(
+        self, episodes: Episodes, importance: np.ndarray, num_actions: int, rng: np.random.Generator
+    ) -> None:
         self._episodes, self._rng = episodes, rng
+        priority = np.add.reduceat(importance, episodes.start) / episodes.length
+        self.weights = (importance / np.repeat(priority, episodes.length)).astype(np.float32)
+        self._cumulative = np.cumsum(priority)
         self._slots = np.arange(num_actions)
         self._start = episodes.start
         self._first_action = episodes.first_action
@@ -104,11 +114,21 @@ class Replay:
         self._first[self._start] = True
         self._ended = np.roll(self._first, -1) & (episodes.choice != NO_CHOICE)
 
+    def __len__(self) -> int:
+        return len(self._start)
+
+    def in_order(self, multiple: int, num_lanes: int) -> np.ndarray:
+        """Returns every step number once, `[k · multiple + 1, num_lanes]`, padded with -1."""
+        edges = np.append(self._start, len(self.weights))
+        edges = edges[np.searchsorted(edges, np.linspace(0, edges[-1], num_lanes + 1))]
+        numbers = edges[:-1] + np.arange(round_up(np.diff(edges).max(), multiple) + 1)[:, None]
+        return np.where(numbers < edges[1:], numbers, -1)
+
     def lanes(self, num_steps: int, num_lanes: int) -> np.ndarray:
         """Returns step numbers `[num_steps, num_lanes]`. Each lane starts with an episode."""
         lanes = []
         for _ in range(num_lanes):
-            drawn = self._rng.integers(len(self._start), size=num_steps)
+            drawn = self._draw(num_steps)
             length = self._episodes.length[drawn]
             end = np.cumsum(length)
             time = np.arange(num_steps)
@@ -118,7 +138,7 @@ class Replay:
 
     def episodes(self, count: int) -> list[np.ndarray]:
         """Returns the step numbers of `count` random episodes."""
-        drawn = self._rng.integers(len(self._start), size=count)
+        drawn = self._draw(count)
         return [self._start[e] + np.arange(self._episodes.length[e]) for e in drawn]
 
     def steps(self, numbers: np.ndarray) -> Steps:
@@ -134,3 +154,6 @@ class Replay:
             first=self._first[numbers] | ~real,
             ended=self._ended[numbers] & real,
         )
+
+    def _draw(self, count: int) -> np.ndarray:
+        return np.searchsorted(self._cumulative, self._rng.random(count) * self._cumulative[-1])

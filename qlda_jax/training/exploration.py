@@ -1,67 +1,47 @@
-"""Softmax exploration, with a bonus for actions that are little tried or lead to such actions.
+"""Softmax exploration, with a bonus for actions that are little tried.
 
 An action in a situation is counted in a slot of a hash table, by the content of the two texts.
 """
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax.config import Config
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.episodes import NO_CHOICE, Episodes
+from qlda_jax.training.episodes import Episodes
 
 NUM_SLOTS = 2**18
-_LOOKAHEAD_STEPS = 30
-_LOOKAHEAD_DECAY = 0.9
 
 
 class Exploration(NamedTuple):
-    """The policy softmax((Q + bonus · max(1 / √(1 + visits), ahead)) / temperature)."""
+    """The policy softmax((Q + bonus / √(1 + visits)) / temperature). All zero, it is greedy."""
 
-    temperature: chex.Array  # []; 0 is the arg max
-    bonus: chex.Array  # [B] per lane
+    temperature: chex.Array  # []
+    bonus: chex.Array  # []
+    repeat_penalty: chex.Array  # []; see `acting.decide`
     visits: chex.Array  # [NUM_SLOTS]
-    ahead: chex.Array  # [NUM_SLOTS] the novelty that lies beyond an action
 
     def push(self, slots: chex.Array, gumbel: chex.Array) -> jax.Array:
         """Returns what to add to Q `[B, A]` so that its arg max is a draw from the policy."""
-        novelty = jnp.maximum(jax.lax.rsqrt(1.0 + self.visits[slots]), self.ahead[slots])
-        return self.bonus[:, None] * novelty + self.temperature * gumbel
+        return self.bonus * jax.lax.rsqrt(1.0 + self.visits[slots]) + self.temperature * gumbel
 
 
-def greedy(num_lanes: int) -> Exploration:
-    """Returns no exploration at all."""
-    shapes = ((), num_lanes, NUM_SLOTS, NUM_SLOTS)
-    return Exploration._make(np.zeros(shape, np.float32) for shape in shapes)
-
-
-def plan_exploration(
-    config: Config, replay: Episodes, met: Sides[Corpus], scouting: bool
+def make_exploration(
+    repeat_penalty: float,
+    temperature: float = 0.0,
+    bonus: float = 0.0,
+    taken: Sequence[int] | np.ndarray = (),
 ) -> Exploration:
-    """Returns the exploring policy of the next replay.
-
-    While `scouting`, a quarter of the lanes have a bonus so large that they head for untried
-    actions even through passages that have ended badly so far.
-    """
-    bonus = np.full(config.num_copies, config.bonus, np.float32)
-    if scouting:
-        bonus[3::4] = max(config.bonus, config.scout_bonus)
-    plan = greedy(config.num_copies)._replace(
-        temperature=np.float32(config.temperature), bonus=bonus
+    """Returns a policy that has already taken the actions in the slots `taken`."""
+    visits = np.bincount(np.asarray(taken, int), minlength=NUM_SLOTS)
+    return Exploration._make(
+        np.asarray(x, np.float32) for x in (temperature, bonus, repeat_penalty, visits)
     )
-    if not len(replay.length) or not bonus.any():
-        return plan
-    offered, taken = replay_slots(replay, met)
-    visits = np.bincount(taken[replay.choice != NO_CHOICE], minlength=NUM_SLOTS)
-    ahead = _novelty_ahead(replay, offered, taken, visits)
-    return plan._replace(visits=visits.astype(np.float32), ahead=ahead.astype(np.float32))
 
 
 def fingerprints(texts: Iterable[str]) -> np.ndarray:
@@ -74,32 +54,8 @@ def visit_slots(observation: Any, action: Any) -> Any:
     return (observation * np.uint32(2654435761) + action) % np.uint32(NUM_SLOTS)
 
 
-def replay_slots(replay: Episodes, met: Sides[Corpus]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the slot of every action offered, and of the one taken at each step."""
+def taken_slots(replay: Episodes, met: Sides[Corpus]) -> np.ndarray:
+    """Returns the slot of each step's choice, `[N]`; of its first action if it has no choice."""
     prints = Sides(*(fingerprints(side.ids) for side in met))
-    situation = np.repeat(prints.observation[replay.observation], replay.num_actions)
-    offered = visit_slots(situation, prints.action[replay.actions]).astype(np.int64)
-    return offered, offered[replay.first_action + np.maximum(replay.choice, 0)]
-
-
-def _novelty_ahead(
-    replay: Episodes, offered: np.ndarray, taken: np.ndarray, visits: np.ndarray
-) -> np.ndarray:
-    """Runs value iteration for novelty on the transitions seen between texts."""
-    situation = np.repeat(replay.observation.astype(np.int64), replay.num_actions)
-    situation, slot = np.divmod(np.unique(situation * NUM_SLOTS + offered), NUM_SLOTS)
-    used, slot = np.unique(slot, return_inverse=True)
-    step = np.delete(np.arange(len(taken)), replay.start + replay.length - 1)
-    moves = replay.observation[step + 1].astype(np.int64) * NUM_SLOTS + taken[step]
-    moves, times = np.unique(moves, return_counts=True)
-    arrival, origin = np.divmod(moves, NUM_SLOTS)
-    chance, origin = times / visits[origin], np.searchsorted(used, origin)
-
-    starts = np.flatnonzero(np.diff(situation, prepend=-1))
-    novelty, ahead = (1.0 + visits[used]) ** -0.5, np.zeros(len(used))
-    for _ in range(_LOOKAHEAD_STEPS):
-        best = np.maximum.reduceat(np.maximum(novelty, ahead)[slot], starts)
-        ahead = _LOOKAHEAD_DECAY * np.bincount(origin, chance * best[arrival], len(used))
-    table = np.zeros(NUM_SLOTS)
-    table[used] = ahead
-    return table
+    actions = replay.actions[replay.first_action + np.maximum(replay.choice, 0)]
+    return visit_slots(prints.observation[replay.observation], prints.action[actions])

@@ -8,7 +8,8 @@ from qlda_jax.games.lockstep import Transcript, play_episodes, random_chooser
 from qlda_jax.games.protocol import Turn
 from qlda_jax.games.simulator import Simulator
 from qlda_jax.text.bags import Sides, capacity
-from qlda_jax.training.acting import act, fresh_memory
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.training.acting import act, fresh_minds
 from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import fingerprints, visit_slots
 from qlda_jax.training.players import Actor, Played, Player, Sizes
@@ -20,39 +21,39 @@ _act = jax.jit(act, static_argnames="agent", donate_argnames="exploration")
 class HostPlayer(Player):
     """Plays a simulator's copies in lockstep."""
 
-    reserved = Sizes(Sides(1024, 1024), Sides(512, 256), Sides(32, 8), num_actions=2)
+    reserved = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
 
     def __init__(self, simulator: Simulator, num_lanes: int) -> None:
-        self._simulator, self.num_lanes = simulator, num_lanes
+        self._simulator, self._num_lanes = simulator, num_lanes
 
     def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
         seeds = _seeds(rng, min(num_episodes, _MOST_RANDOM_EPISODES), test=True)
-        episodes = play_episodes(self._simulator, seeds, random_chooser(), self.num_lanes, True)
+        episodes = play_episodes(self._simulator, seeds, random_chooser(), self._num_lanes, True)
         return float(np.mean([e.total_reward for e in episodes])), self._simulator.optimal_return
 
     def play(
         self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
     ) -> Played:
-        memory = fresh_memory(actor.agent, self.num_lanes)
+        minds = fresh_minds(actor.agent, self._num_lanes)
         exploration = jax.tree.map(jax.numpy.array, actor.exploration)  # A copy to donate.
         num_actions = actor.sizes.num_actions
 
         def choose(playing: dict[int, Transcript]) -> list[int]:
-            nonlocal memory, exploration, num_actions
-            turns, first = [Turn("", ())] * self.num_lanes, np.ones(self.num_lanes, bool)
+            nonlocal minds, exploration, num_actions
+            turns, first = [Turn("", ())] * self._num_lanes, np.ones(self._num_lanes, bool)
             for lane, episode in playing.items():
                 turns[lane], first[lane] = episode.turns[-1], not episode.choices
             num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
-            view, slots = _view(actor, turns, num_actions)
+            view, slots = view_turns(turns, actor.met, actor.sizes.width, num_actions)
             gumbel = np.zeros(slots.shape, np.float32)
             gumbel[view.offered] = rng.gumbel(size=np.sum(view.offered))
-            choice, memory, exploration = _act(
-                actor.agent, actor.params, exploration, memory, first, view, slots, gumbel
+            choice, minds, exploration = _act(
+                actor.agent, actor.params, exploration, minds, first, view, slots, gumbel
             )
             return np.asarray(choice)[list(playing)].tolist()
 
         seeds = _seeds(rng, num_episodes, test)
-        transcripts = play_episodes(self._simulator, seeds, choose, self.num_lanes, test)
+        transcripts = play_episodes(self._simulator, seeds, choose, self._num_lanes, test)
         return Played(*_episodes(transcripts))
 
 
@@ -61,9 +62,10 @@ def _seeds(rng: np.random.Generator, count: int, test: bool) -> list[int]:
     return (rng.integers(2**30, size=count) + test * 2**30).tolist()
 
 
-def _view(actor: Actor, turns: list[Turn], num_actions: int) -> tuple[View, np.ndarray]:
+def view_turns(
+    turns: list[Turn], met: Sides[Corpus], width: Sides[int], num_actions: int
+) -> tuple[View, np.ndarray]:
     """Returns what the agent sees in each lane, and the actions' visit slots."""
-    met, width = actor.met, actor.sizes.width
     observations = [turn.text for turn in turns]
     actions = [action for turn in turns for action in turn.actions]
     offered = np.arange(num_actions) < np.array([len(turn.actions) for turn in turns])[:, None]

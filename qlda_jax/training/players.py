@@ -42,11 +42,9 @@ class Player(abc.ABC):
     """Plays one game.
 
     Attributes:
-      num_lanes: The copies that play at once.
       reserved: Capacities to start from. Where they cover the game, nothing recompiles.
     """
 
-    num_lanes: int
     reserved: Sizes
 
     @abc.abstractmethod

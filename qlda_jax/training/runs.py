@@ -17,6 +17,7 @@ from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_ga
 from qlda_jax.games.simulator import Simulator
 from qlda_jax.games.story import Story
 from qlda_jax.games.story_file import script_data
+from qlda_jax.text.vectors import nearest_known, open_vectors
 from qlda_jax.training import checkpoints, trainer
 from qlda_jax.training.host_player import HostPlayer
 from qlda_jax.training.players import Player
@@ -66,13 +67,14 @@ def train(
         player = make_player(opened, config)
         state = checkpoints.restore(directory.checkpoints, agent, config)
         state = state or initial_state(agent, config, player.reserved)
+        directory.write_metrics(state.metrics)
         if len(state.metrics) < config.num_replays:
             state = _run_replays(state, agent, player, record, directory, on_replay)
         elif directory.summary.exists():
             summary = directory.read_json(directory.summary)
             if summary.get("eval_episodes") == config.eval_episodes:
                 return summary
-        summary = trainer.evaluate(state, agent, player, config.eval_episodes, config.seed) | {
+        summary = trainer.evaluate(state, agent, config, player) | {
             "behavior_return_mean": state.metrics[-1]["behavior_return_mean"],
             "train_episodes": len(state.replay.length),
             "trained_steps": sum(row["trained_steps"] for row in state.metrics),
@@ -90,7 +92,9 @@ def evaluate(
     eval_episodes: int | None = None,
     seed: int | None = None,
     max_steps: int | None = None,
+    repeat_penalty: float | None = None,
     agent: str | None = None,
+    vectors: str | None = None,
     game_python: str | None = None,
     game_timeout: float = DEFAULT_TIMEOUT,
 ) -> Row:
@@ -100,18 +104,29 @@ def evaluate(
     Settings left at None are the run's.
     """
     directory = RunDirectory(workdir)
-    record, q_function, state = _open(directory, agent)
-    changes = {"eval_episodes": eval_episodes, "seed": seed, "max_steps": max_steps}
+    record, q_function, state = _open(directory, agent, vectors)
+    changes = {
+        "eval_episodes": eval_episodes,
+        "seed": seed,
+        "max_steps": max_steps,
+        "repeat_penalty": repeat_penalty,
+    }
     config = make_config(vars(record.config) | {k: v for k, v in changes.items() if v is not None})
     game = game or own_game(workdir)
     with open_game(game, game_python, game_timeout, config.max_steps) as opened:
         player = make_player(opened, config)
-        return trainer.evaluate(state, q_function, player, config.eval_episodes, config.seed)
+        return trainer.evaluate(state, q_function, config, player)
 
 
-def load(workdir: Workdir, *, agent: str | None = None) -> Policy:
-    """Returns a run's policy. If its agent is `python:MODULE:FACTORY`, `agent` must name it."""
-    record, q_function, state = _open(RunDirectory(workdir), agent)
+def load(workdir: Workdir, *, agent: str | None = None, vectors: str | None = None) -> Policy:
+    """Returns a run's policy.
+
+    Args:
+      workdir: The run directory.
+      agent: Required if the run's agent is a `python:MODULE:FACTORY`: that name.
+      vectors: A GloVe-format file or `hf:MODEL`, by which unknown words are read as known ones.
+    """
+    record, q_function, state = _open(RunDirectory(workdir), agent, vectors)
     return Policy(q_function, record.config, state)
 
 
@@ -136,7 +151,9 @@ def make_player(game: Story | Simulator, config: Config) -> Player:
     return HostPlayer(game, config.num_copies)
 
 
-def _open(directory: RunDirectory, agent: str | None) -> tuple[Record, Agent, TrainState]:
+def _open(
+    directory: RunDirectory, agent: str | None, vectors: str | None
+) -> tuple[Record, Agent, TrainState]:
     record = directory.read_record()
     recorded = record.config.agent
     if agent is None and recorded.startswith(plugins.PREFIX):
@@ -149,6 +166,10 @@ def _open(directory: RunDirectory, agent: str | None) -> tuple[Record, Agent, Tr
     state = checkpoints.restore(directory.checkpoints, q_function, config)
     if state is None:
         raise QldaError(f"{directory.path}: the run has no checkpoint yet")
+    if vectors:
+        table = open_vectors(os.fspath(vectors))
+        for side in state.met:
+            side.stand_in = nearest_known(table, side.vocabulary)
     return record, q_function, state
 
 
@@ -162,7 +183,6 @@ def _run_replays(
 ) -> TrainState:
     """Trains to the end. However it stops, the last sound state is saved."""
     directory.summary.unlink(missing_ok=True)  # It would describe a shorter run.
-    directory.write_metrics(state.metrics)
     saved, due = state, 0.0
 
     def save() -> None:

@@ -9,7 +9,7 @@ import optax
 
 from qlda_jax.agents.base import Agent, Params
 from qlda_jax.config import Config
-from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.exploration import Exploration
@@ -61,7 +61,7 @@ def add_episodes(state: TrainState, agent: Agent, config: Config, played: Played
     needed = Sizes(
         Sides(*map(len, met)), new, Sides(*(side.width for side in met)), replay.num_actions.max()
     )
-    sizes = jax.tree.map(capacity, needed, state.sizes)
+    sizes = jax.tree.map(_grown, needed, state.sizes)
     arrays = (state.params, state.optimizer_state)
     if (sizes.num_words, sizes.num_actions) != (state.sizes.num_words, state.sizes.num_actions):
         larger = initialize(
@@ -71,7 +71,7 @@ def add_episodes(state: TrainState, agent: Agent, config: Config, played: Played
     params, optimizer_state = arrays
     if new != old:
         params = _admit_words(agent, params, config.seed, old, new)
-    scale = max(np.abs(replay.returns).max(), np.abs(replay.reward).max())
+    scale = max(abs(replay.returns.max()), np.abs(replay.reward).max())
     return state._replace(
         params=params,
         optimizer_state=optimizer_state,
@@ -80,6 +80,15 @@ def add_episodes(state: TrainState, agent: Agent, config: Config, played: Played
         sizes=sizes,
         reward_scale=float(scale) if config.scale_rewards and scale > 0 else 1.0,
     )
+
+
+def _grown(needed: int, size: int) -> int:
+    """Most texts arrive in the first replay, so a tight fit lasts; after that, sizes double."""
+    if needed <= size:
+        return size
+    roomy = max(int(needed) * 9 // 8, 2 * size)
+    # Round sizes let other seeds find their compiled code in the cache.
+    return round_up(roomy, 2 ** max(0, roomy.bit_length() - 4))
 
 
 def _into_corner(small: jax.Array, large: jax.Array) -> jax.Array:

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax.agents.base import Agent, Memory, Params
+from qlda_jax.agents.base import Agent, Params
 from qlda_jax.games.solver import solve
 from qlda_jax.games.story import Graph, Story
 from qlda_jax.text.bags import Bag, Sides, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.acting import act, fresh_memory, view_of
+from qlda_jax.training.acting import Mind, act, fresh_minds, view_of
 from qlda_jax.training.episodes import NO_CHOICE, Episodes, Steps
 from qlda_jax.training.exploration import Exploration, fingerprints, visit_slots
 from qlda_jax.training.players import Actor, Played, Player, Sizes
@@ -25,7 +25,7 @@ class _Lanes(NamedTuple):
     time: jax.Array  # [B] choices made; -1 between episodes
     episode: jax.Array  # [B]
     num_started: jax.Array  # []
-    memory: Memory
+    minds: Mind
     exploration: Exploration
 
 
@@ -50,7 +50,7 @@ class StoryPlayer(Player):
             width=Sides(*(round_up(side.width, 8) for side in whole)),
             num_actions=int(story.graph.num_choices.max()),
         )
-        self._story, self.num_lanes = story, num_lanes
+        self._story, self._num_lanes = story, num_lanes
         self._graph = jax.device_put(story.graph)
 
     def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float]:
@@ -63,9 +63,9 @@ class StoryPlayer(Player):
         sides = zip(self._texts, actor.met, self.reserved.width, strict=True)
         banks = Sides(*(met.encode(own, len(own), width) for own, met, width in sides))
         world = _World(self._graph, banks, self._fingerprints, self._story.max_steps, num_episodes)
-        idle = np.full(self.num_lanes, -1, np.int32)
-        memory = fresh_memory(actor.agent, self.num_lanes)
-        lanes = (idle + 1, idle, idle, np.int32(0), memory, actor.exploration)
+        idle = np.full(self._num_lanes, -1, np.int32)
+        minds = fresh_minds(actor.agent, self._num_lanes)
+        lanes = (idle + 1, idle, idle, np.int32(0), minds, actor.exploration)
         world, lanes = jax.device_put((world, _Lanes._make(lanes)))
         chunks = []
         while lanes.num_started.item() < num_episodes or np.max(np.asarray(lanes.time)) >= 0:
@@ -117,14 +117,14 @@ def _roll(
         slots = visit_slots(
             world.fingerprints[0][observation, None], world.fingerprints[1][actions]
         )
-        choice, memory, exploration = act(
-            agent, params, lanes.exploration, lanes.memory, first, view, slots, for_choice
+        choice, minds, exploration = act(
+            agent, params, lanes.exploration, lanes.minds, first, view, slots, for_choice
         )
 
         arrival = follow(graph.first_choice[state] + choice, for_outcome)
         ended = playing & (graph.num_choices[arrival] == 0)
         time = jnp.where(playing & ~ended, time + 1, -1)
-        lanes = _Lanes(arrival, time, episode, lanes.num_started + first.sum(), memory, exploration)
+        lanes = _Lanes(arrival, time, episode, lanes.num_started + first.sum(), minds, exploration)
         row = (
             observation,
             actions,

@@ -44,7 +44,7 @@ def lane_targets(rule: TargetRule, q: jax.Array, steps: Steps) -> jax.Array:
     trace = rule.trace_decay * (chose & (shortfall <= rule.trace_tolerance))
     discount = rule.discount * (chose & ~steps.ended)
 
-    def back(return_next: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+    def back(return_next: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
         reward, discount, value_next, trace_next = step
         result = reward + discount * (value_next + trace_next * (return_next - value_next))
         return result, result

@@ -45,7 +45,7 @@ class Batch(NamedTuple):
     steps: Steps  # [T, B]
     targets: chex.Array  # [T, B]
     weights: chex.Array  # [T, B] of the squared errors
-    kept: chex.Array  # [T, B, W]; False where word dropout hides a word of an action
+    kept: chex.Array  # [T, B, W]; False hides that word of the actions
 
 
 def make_optimizer(kind: str, rates: Rates) -> optax.GradientTransformation:
@@ -82,7 +82,7 @@ def chosen_q(
         if agent.independent_actions:
             actions, choice = actions[choice][None], jnp.zeros_like(choice)
         view = view_of(banks, step.observation, actions)
-        view = view._replace(actions=view.actions.replace(counts=view.actions.counts * row.kept))
+        view = view._replace(actions=Bag(view.actions.words, view.actions.counts * row.kept))
         q, features = read(agent, params, memory, step.first, view)
         chosen = jnp.where(step.choice != NO_CHOICE, q[choice], 0)
         return agent.remember(params, features, choice), chosen
@@ -137,9 +137,7 @@ def update(
         updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
         return (optax.apply_updates(params, updates), optimizer_state, memory), squared_error
 
-    windows = jax.tree.map(
-        lambda x: x[: len(batch.targets)].reshape(-1, window, *x.shape[1:]), batch
-    )
+    windows = jax.tree.map(lambda x: x.reshape(-1, window, *x.shape[1:]), batch)
     (params, optimizer_state, _), squared_errors = jax.lax.scan(
         descend, (params, optimizer_state, memory), windows
     )

@@ -16,7 +16,7 @@ import traceback
 
 MYPY = False
 if MYPY:
-    from typing import Any  # noqa: F401
+    from typing import Any, Callable  # noqa: F401
 
 
 class Copies(object):

@@ -318,7 +318,7 @@ passages:
       The current seizes the skiff and spins it like a leaf. White water roars on the rocks ahead,
       and one oar is already gone.
     choices:
-      - {text: Fend off with the other oar., to: {wrecked: 0.8, adrift: 0.2}}
+      - {text: Fend off with the other oar., to: {wrecked: 0.6, landing: 0.4}}
       - {text: Jump clear., to: adrift}
 
   # The lighthouse
@@ -326,7 +326,7 @@ passages:
     text: >-
       You tie up at the landing and heave the oil ashore. The lighthouse tower rises above you.
       Steps lead to its iron door, and a rusty hoist dangles from the gallery.
-    reward: 2
+    reward: 5
     choices:
       - {text: Knock at the iron door., to: kitchen}
       - {text: Ride up on the hoist., to: {lamp_room: 0.4, fall: 0.6}}

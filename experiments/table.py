@@ -1,0 +1,129 @@
+"""Produces the paper's Table 1 beside our results, with learning curves.
+
+python -m experiments.table --checkout=DIR [--game_python=python2.7] [--parts=qlda,baselines,paper]
+"""
+
+import pathlib
+
+import numpy as np
+from absl import app, flags
+from matplotlib import figure
+
+from experiments import harness, tuning
+
+_PARTS = ["qlda", "baselines", "paper"]
+PARTS = flags.DEFINE_list("parts", _PARTS, "Which rows to produce.")
+flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
+
+GAMES = {"savingjohn": "Saving John", "machineofdeath": "Machine of Death"}
+TOPICS = (20, 50, 100)
+BASELINES = {
+    "DRRN, 1 layer": {"agent": "drrn", "num_layers": 1},
+    "DRRN, 2 layers": {"agent": "drrn"},
+    "MA-DQN": {"agent": "ma_dqn"},
+}
+# Table 1 of Chen et al. (2017), at 20, 50 and 100 topics or units.
+PUBLISHED = {
+    "savingjohn": {
+        "Q-LDA": ("18.8 (0.3)", "18.6 (0.6)", "19.1 (0.6)"),
+        "DRRN, 1 layer": ("17.1 (0.6)", "18.3 (0.2)", "18.2 (0.2)"),
+        "DRRN, 2 layers": ("18.4 (0.1)", "18.5 (0.3)", "18.7 (0.4)"),
+        "MA-DQN": ("4.9 (3.2)", "9.0 (3.2)", "7.1 (3.1)"),
+    },
+    "machineofdeath": {
+        "Q-LDA": ("19.9 (0.8)", "18.7 (2.1)", "17.5 (2.4)"),
+        "DRRN, 1 layer": ("7.2 (1.5)", "8.4 (1.3)", "8.7 (0.9)"),
+        "DRRN, 2 layers": ("9.2 (2.1)", "10.7 (2.7)", "11.2 (0.6)"),
+        "MA-DQN": ("2.8 (0.9)", "4.3 (0.9)", "5.2 (1.2)"),
+    },
+}
+
+Rows = dict[str, list[list[harness.Run]]]  # By method, then number of topics, then seed.
+
+
+def default_runs(game: str, num_topics: int = 20) -> list[harness.Run]:
+    """Returns the headline runs, which other experiments use too."""
+    return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000)
+
+
+def baseline_rows(game: str) -> Rows:
+    """Tunes each baseline for this game, and returns its runs."""
+    rows = {}
+    for name, agent in BASELINES.items():
+        trials = [
+            (rates, harness.text_game(game, tuning.SEEDS, **agent, **rates))
+            for rates in tuning.NETWORK_GRID
+        ]
+        settings = agent | tuning.best(f"{name} on {GAMES[game]}", trials)
+        rows[name] = [harness.text_game(game, range(3), num_topics=k, **settings) for k in TOPICS]
+    return rows
+
+
+def paper_rows(game: str) -> Rows:
+    """Returns the paper recipe as written, and with the rates that did best in short runs."""
+    short = {"recipe": "paper", "num_replays": 4, "episodes_per_replay": 60, "eval_episodes": 200}
+    trials = [
+        (rates, harness.text_game(game, tuning.SEEDS, **short, **rates))
+        for rates in tuning.PAPER_GRID
+    ]
+    tuned = tuning.best(f"the paper recipe on {GAMES[game]}", trials)
+    return {
+        "Q-LDA, paper recipe": [harness.text_game(game, [0], recipe="paper")],
+        "Q-LDA, paper recipe, tuned": [harness.text_game(game, [0], recipe="paper", **tuned)],
+    }
+
+
+def print_tables(game: str, rows: Rows) -> None:
+    """Prints the means beside the published ones, then every seed."""
+
+    def padded(cells: list[str]) -> list[str]:
+        return cells + [""] * (len(TOPICS) - len(cells))
+
+    means = [(f"{name}, published", "", *cells) for name, cells in PUBLISHED[game].items()]
+    seeds = []
+    for name, groups in rows.items():
+        cells = [harness.mean_and_spread(harness.scores(runs), 2) for runs in groups]
+        means.append((name, len(groups[0]), *padded(cells)))
+        for key, policy in (("return_mean", "greedy"), ("behavior_return_mean", "exploring")):
+            cells = [harness.each(harness.scores(runs, key)) for runs in groups]
+            seeds.append((name, policy, *padded(cells)))
+    harness.print_table([GAMES[game], "Seeds", *map(str, TOPICS)], means)
+    harness.print_table([GAMES[game], "Policy", *map(str, TOPICS)], seeds)
+    runs = [run for groups in rows.values() for runs in groups for run in runs]
+    print(f"\nRandom play: {harness.mean_and_spread(harness.scores(runs, 'random_return'))}")
+
+
+def plot_curves(games: dict[str, Rows], path: pathlib.Path) -> None:
+    """Draws the exploring policy's return at 20 topics: the mean and the range over seeds."""
+    picture = figure.Figure(figsize=(11, 4), layout="constrained")
+    for axes, (game, rows) in zip(picture.subplots(1, len(games)), games.items(), strict=True):
+        for name, (runs, *_) in rows.items():
+            if finished := [run.metrics() for run in runs if run.summary()]:
+                episodes = [row["episodes"] for row in finished[0]]
+                returns = np.array([[row["behavior_return_mean"] for row in m] for m in finished])
+                axes.plot(episodes, returns.mean(0), label=name)
+                axes.fill_between(episodes, returns.min(0), returns.max(0), alpha=0.15)
+        axes.set(title=GAMES[game], xlabel="Episodes", ylabel="Return while exploring")
+    picture.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    picture.savefig(path, dpi=100)
+
+
+def main(_: list[str]) -> None:
+    games: dict[str, Rows] = {game: {} for game in GAMES}
+    for game, rows in games.items():
+        if "qlda" in PARTS.value:
+            rows["Q-LDA"] = [default_runs(game, k) for k in TOPICS]
+        if "baselines" in PARTS.value:
+            rows |= baseline_rows(game)
+        if "paper" in PARTS.value:
+            rows |= paper_rows(game)
+    harness.finish(runs for rows in games.values() for groups in rows.values() for runs in groups)
+    for game, rows in games.items():
+        print_tables(game, rows)
+    path = pathlib.Path(harness.OUT.value, "curves.png")
+    plot_curves(games, path)
+    print(f"\nLearning curves: {path}")
+
+
+if __name__ == "__main__":
+    app.run(main)

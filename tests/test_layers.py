@@ -1,0 +1,21 @@
+import ast
+import pathlib
+
+import qlda_jax
+
+SHARED = ["version", "errors", "plugins", "config"]
+ORDER = [*SHARED, "text", "topics", "agents", "games", "training", "cli"]
+
+
+def test_each_package_imports_only_those_before_it():
+    root, checked = pathlib.Path(qlda_jax.__file__).parent, 0
+    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
+        allowed = ORDER[: ORDER.index(path.relative_to(root).parts[0].removesuffix(".py")) + 1]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for package, *inner in ((prefix + name.name).split(".") for name in node.names):
+                    if package == "qlda_jax":
+                        assert inner[0] in allowed, f"{path}, line {node.lineno}"
+                        checked += 1
+    assert checked
