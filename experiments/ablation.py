@@ -10,7 +10,7 @@ from experiments import harness, stories
 # The ablation decides what the recipe keeps, so it stays off the seeds of other results.
 SEEDS = range(100, 103)
 # A quarter of the usual episodes, where the parts matter most.
-SHORT = {"episodes_per_replay": 50}
+SHORT = {"episodes_per_replay": 50, "eval_episodes": 500}
 WITHOUT = {
     "Nothing": {},
     "Memory (W)": {"chain_rate": 0},

@@ -14,6 +14,9 @@ from experiments import harness, tuning
 _PARTS = ["qlda", "baselines", "paper"]
 PARTS = flags.DEFINE_list("parts", _PARTS, "Which rows to produce.")
 flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
+PAPER_REPLAYS = flags.DEFINE_integer(
+    "paper_replays", 20, "Replays of the paper recipe on Machine of Death; 20 take many hours."
+)
 
 GAMES = {"savingjohn": "Saving John", "machineofdeath": "Machine of Death"}
 TOPICS = (20, 50, 100)
@@ -51,25 +54,29 @@ def baseline_rows(game: str) -> Rows:
     rows = {}
     for name, agent in BASELINES.items():
         trials = [
-            (rates, harness.text_game(game, tuning.SEEDS, **agent, **rates))
+            (rates, harness.text_game(game, tuning.SEEDS, **agent, **rates, eval_episodes=200))
             for rates in tuning.NETWORK_GRID
         ]
-        settings = agent | tuning.best(f"{name} on {GAMES[game]}", trials)
+        settings = agent | tuning.best(f"{name} on {GAMES[game]}", trials) | {"eval_episodes": 500}
         rows[name] = [harness.text_game(game, range(3), num_topics=k, **settings) for k in TOPICS]
     return rows
 
 
 def paper_rows(game: str) -> Rows:
     """Returns the paper recipe as written, and with the rates that did best in short runs."""
-    short = {"recipe": "paper", "num_replays": 4, "episodes_per_replay": 60, "eval_episodes": 200}
+    short = {"recipe": "paper", "num_replays": 4, "episodes_per_replay": 30, "eval_episodes": 100}
     trials = [
         (rates, harness.text_game(game, tuning.SEEDS, **short, **rates))
         for rates in tuning.PAPER_GRID
     ]
     tuned = tuning.best(f"the paper recipe on {GAMES[game]}", trials)
+    paper = {
+        "recipe": "paper",
+        "num_replays": PAPER_REPLAYS.value if game == "machineofdeath" else 20,
+    }
     return {
-        "Q-LDA, paper recipe": [harness.text_game(game, [0], recipe="paper")],
-        "Q-LDA, paper recipe, tuned": [harness.text_game(game, [0], recipe="paper", **tuned)],
+        "Q-LDA, paper recipe": [harness.text_game(game, [0], **paper)],
+        "Q-LDA, paper recipe, tuned": [harness.text_game(game, [0], **paper, **tuned)],
     }
 
 

@@ -23,7 +23,7 @@ def express():
 
 
 def test_express_trains_and_evaluates(express, tmp_path):
-    summary = qlda_jax.train(COIN, tmp_path, max_steps=4, **QUICK)
+    summary = qlda_jax.train(COIN, tmp_path, max_steps=4, **{**QUICK, "passes_per_replay": 8})
     assert summary["return_mean"] > summary["random_return"] + 0.2
     assert qlda_jax.evaluate(tmp_path)["return_mean"] == summary["return_mean"]
 

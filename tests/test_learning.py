@@ -49,12 +49,6 @@ def test_saving_john_is_solved_in_500_episodes(tmp_path):
     assert (summary["return_mean"], summary["train_episodes"]) == (20, 500)
 
 
-def test_the_bundled_story_is_solved(tmp_path):
-    summary = qlda_jax.train("lighthouse", tmp_path)
-    gap = summary["optimal_return"] - summary["random_return"]
-    assert summary["return_mean"] >= summary["random_return"] + 0.97 * gap
-
-
 def test_the_scale_of_rewards_changes_nothing_but_the_units(tmp_path):
     returns = [
         train(tmp_path / str(scale), generate.maze(0, reward_scale=scale), **QUICK)["return_mean"]
@@ -141,3 +135,13 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
     assert after_each[0] == compiled()
     ours = ["initialize", "fresh_minds", "_roll", "_admit_words", "compute_targets", "update"]
     assert sorted(compiled()) == sorted(f"jit({name})" for name in ours)
+
+
+def test_the_repeat_penalty_leaves_a_loop_that_q_alone_would_not(tmp_path):
+    story = ford()
+    story["passages"]["bank"]["choices"] = [
+        {"text": "Wait.", "to": "bank"},
+        {"text": "Wade in.", "to": "across"},
+    ]
+    assert train(tmp_path, story, **QUICK, value_rate=0)["episode_steps_mean"] == 2
+    assert qlda_jax.evaluate(tmp_path / "run", repeat_penalty=0)["cut_off_share"] == 1

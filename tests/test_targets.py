@@ -54,5 +54,10 @@ def test_lanes_hold_whole_episodes_and_steps_count_by_their_importance():
     assert (np.diff(numbers, axis=0)[~steps.first[1:]] == 1).all()
     influence = np.bincount(numbers.ravel(), replay.weights[numbers].ravel()) / numbers.size
     np.testing.assert_allclose(influence, [0.4, 0.1, 0.1, 0.1, 0.1, 0.2], atol=0.03)
+    for num_lanes in (1, 2, 5):
+        once = replay.in_order(4, num_lanes)
+        assert len(once) % 4 == 1
+        assert replay.steps(once).first[0].all()
+        assert once[:-1].T[once[:-1].T >= 0].tolist() == list(range(6))
     offered = replay.steps(np.array([1, 5, -1])).actions
     np.testing.assert_array_equal(offered, [[1, 2, -1], [6, 7, 8], [-1, -1, -1]])

@@ -102,8 +102,12 @@ def _search(
         excess += curvature(pseudocounts, change / smoothed)
         return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])
 
-    longer = jnp.minimum(step / _SHRINK, _STEP_RANGE[1])
-    return jax.lax.while_loop(too_long, lambda step: step * _SHRINK, longer)
+    def trial(step: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return step, too_long(step)
+
+    # The verdict is carried, because under vmap a loop's condition runs twice per turn.
+    longer = trial(jnp.minimum(step / _SHRINK, _STEP_RANGE[1]))
+    return jax.lax.while_loop(lambda x: x[1], lambda x: trial(x[0] * _SHRINK), longer)[0]
 
 
 def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
