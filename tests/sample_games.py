@@ -38,7 +38,7 @@ class Growing(Doors):
     def reset(self, seed):
         Growing.num_resets += 1
         super().reset(seed)
-        if Growing.num_resets > 40:
+        if Growing.num_resets > 200:
             self.doors += [" ".join(f"w{seed % 7}x{i}x{j}" for j in range(9)) for i in range(6)]
         return self.sign(0)
 
@@ -65,7 +65,7 @@ class Faulty(Doors):
         return super().reset(seed)
 
     def step(self, index):
-        fault = os.environ["FAULT"] if Faulty.num_resets > 20 else ""
+        fault = os.environ["FAULT"] if Faulty.num_resets > 100 else ""
         if fault == "raise":
             raise KeyError("cellar")
         if fault == "hang":

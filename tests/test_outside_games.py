@@ -20,7 +20,7 @@ from qlda_jax.games.protocol import checked_turn
 from qlda_jax.training.checkpoints import saved_replays
 
 TESTS = pathlib.Path(__file__).parent
-SMALL = {**QUICK, "num_replays": 10, "passes_per_replay": 4}
+SMALL = {**QUICK, "num_replays": 4, "episodes_per_replay": 100, "passes_per_replay": 4}
 
 
 def sample(name):
@@ -68,7 +68,7 @@ def test_words_and_actions_may_grow_during_training(tmp_path, agent):
 
 
 def test_a_game_that_cuts_itself_off_is_not_taken_to_have_ended(tmp_path):
-    settings = {**SMALL, "discount": 0.8}
+    settings = {**SMALL, "num_replays": 10, "discount": 0.8}
     assert qlda_jax.train(sample_games.Endless, tmp_path, **settings)["return_mean"] == 3
     assert qlda_jax.load(tmp_path).values("A road.", ["walk"]) == pytest.approx([5], abs=0.2)
 
