@@ -88,7 +88,8 @@ def _load(path: pathlib.Path) -> Any:
             return json.loads(data, object_pairs_hook=_Pairs)
         return yaml.load(data, _YamlLoader)
     except json.JSONDecodeError as error:
-        raise QldaError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise QldaError(f"{place}: not valid JSON: {error.msg}") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -222,7 +223,8 @@ def _number(value: Any, what: str) -> float:
         with contextlib.suppress(ValueError, OverflowError):
             if math.isfinite(number := float(value)):
                 return number
-    raise QldaError(f"{what} must be a finite number, not {_show(value)}")
+    quoted = " (a number takes no quotes)" * (type(value) is str)
+    raise QldaError(f"{what} must be a finite number, not {_show(value)}{quoted}")
 
 
 def _show(value: Any) -> str:
@@ -232,5 +234,6 @@ def _show(value: Any) -> str:
 
 
 def _hint(name: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    return f" (did you mean {close[0]!r}?)" if close else ""
+    folded = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f" (did you mean {folded[close[0]]!r}?)" if close else ""
