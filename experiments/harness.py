@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from absl import app, flags
+from absl import app, flags, logging
 
 import qlda_jax
 
@@ -18,6 +18,7 @@ WORKERS = flags.DEFINE_integer("workers", os.cpu_count(), "Runs at a time.", low
 ONLY = flags.DEFINE_string("only", "", "Train only the runs whose names contain this.")
 CHECKOUT = flags.DEFINE_string("checkout", None, "Your checkout of jvking/text-games.")
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
+flags.FLAGS.set_default("verbosity", logging.WARNING)  # Orbax reports every file it reads.
 
 Row = dict[str, Any]
 
@@ -76,6 +77,7 @@ def finish(groups: Iterable[Sequence[Run]]) -> None:
     """Trains or resumes the unfinished runs."""
     runs = {run.workdir: run for group in groups for run in group}
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
+    todo.sort(key=lambda run: run.settings["seed"])  # An early stop leaves no row empty.
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(WORKERS.value, context) as pool:
         jobs = [pool.submit(_train, run, run.workdir, game_python(run)) for run in todo]

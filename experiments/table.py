@@ -58,7 +58,7 @@ def baseline_rows(game: str) -> Rows:
             for rates in tuning.NETWORK_GRID
         ]
         settings = agent | tuning.best(f"{name} on {GAMES[game]}", trials) | {"eval_episodes": 500}
-        rows[name] = [harness.text_game(game, range(3), num_topics=k, **settings) for k in TOPICS]
+        rows[name] = [harness.text_game(game, range(2), num_topics=k, **settings) for k in TOPICS]
     return rows
 
 

@@ -10,8 +10,7 @@ Settings = dict[str, Any]
 
 NETWORK_GRID = [
     {"network_rate": rate, "discount": discount}
-    for discount in (0.99, 0.9)
-    for rate in (0.003, 0.001, 0.01)
+    for rate, discount in ((0.003, 0.99), (0.001, 0.99), (0.01, 0.99), (0.003, 0.9))
 ]
 # The first entry is the paper's own.
 PAPER_GRID = [
