@@ -3,6 +3,7 @@
 python -m experiments.table --checkout=DIR [--game_python=python2.7] [--parts=qlda,baselines,paper]
 """
 
+import itertools
 import pathlib
 
 import numpy as np
@@ -49,17 +50,17 @@ def default_runs(game: str, num_topics: int = 20) -> list[harness.Run]:
     return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000)
 
 
-def baseline_rows(game: str) -> Rows:
-    """Tunes each baseline for this game, and returns its runs."""
-    rows = {}
-    for name, agent in BASELINES.items():
-        trials = [
-            (rates, harness.text_game(game, tuning.SEEDS, **agent, **rates, eval_episodes=200))
-            for rates in tuning.NETWORK_GRID
-        ]
-        settings = agent | tuning.best(f"{name} on {GAMES[game]}", trials) | {"eval_episodes": 500}
-        rows[name] = [harness.text_game(game, range(2), num_topics=k, **settings) for k in TOPICS]
-    return rows
+def tune_baselines() -> dict[str, tuning.Settings]:
+    """Returns one setting per baseline for both games, as Q-LDA has."""
+
+    def trial(settings: tuning.Settings) -> list[harness.Run]:
+        runs = (harness.text_game(g, tuning.SEEDS, **settings, eval_episodes=200) for g in GAMES)
+        return list(itertools.chain(*runs))
+
+    return {
+        name: agent | tuning.best(name, [(r, trial(agent | r)) for r in tuning.NETWORK_GRID])
+        for name, agent in BASELINES.items()
+    }
 
 
 def paper_rows(game: str) -> Rows:
@@ -117,11 +118,15 @@ def plot_curves(games: dict[str, Rows], path: pathlib.Path) -> None:
 
 def main(_: list[str]) -> None:
     games: dict[str, Rows] = {game: {} for game in GAMES}
+    baselines = tune_baselines() if "baselines" in PARTS.value else {}
     for game, rows in games.items():
         if "qlda" in PARTS.value:
             rows["Q-LDA"] = [default_runs(game, k) for k in TOPICS]
-        if "baselines" in PARTS.value:
-            rows |= baseline_rows(game)
+        for name, settings in baselines.items():
+            rows[name] = [
+                harness.text_game(game, range(2), num_topics=k, eval_episodes=500, **settings)
+                for k in TOPICS
+            ]
         if "paper" in PARTS.value:
             rows |= paper_rows(game)
     harness.finish(runs for rows in games.values() for groups in rows.values() for runs in groups)

@@ -29,5 +29,8 @@ def best(title: str, trials: Sequence[tuple[Settings, list[harness.Run]]]) -> Se
         (harness.describe(t[0]), harness.each(r, 2)) for t, r in zip(trials, returns, strict=True)
     ]
     harness.print_table([f"Tuning: {title}", "Return"], rows)
-    means = [round(statistics.fmean(values), 2) if values else -float("inf") for values in returns]
+    means = [
+        round(statistics.fmean(values), 2) if len(values) == len(runs) else -float("inf")
+        for values, (_, runs) in zip(returns, trials, strict=True)
+    ]
     return trials[means.index(max(means))][0]
