@@ -17,9 +17,9 @@ WITHOUT = {
     "Traces": {"trace_decay": 0},
     "Action gap": {"action_gap": 0},
     "Exploration bonus": {"bonus": 0},
-    "Fading exploration": {"fade_exploration": False},
     "Rarity weights": {"rarity_weight": 0},
     "Repeat penalty": {"repeat_penalty": 0},
+    "Fading exploration": {"fade_exploration": False},
     "Word dropout": {"word_dropout": 0},
     "Falling rates": {"decay_share": 0},
 }

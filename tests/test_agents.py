@@ -75,7 +75,9 @@ def test_ma_dqn_is_its_dense_definition():
     (agent, params), (observation, actions) = trained(rng, agent="ma_dqn"), texts(rng)
     inputs = np.concatenate([observation, *actions])
     weights = np.concatenate([params["observation"], *params["actions"][:3]])
-    expected = params["output"][:3] @ np.append(dense_layers(params["layers"], inputs @ weights), 1)
+    expected = params["output"][:3] @ np.append(
+        dense_layers(params["layers"], inputs @ weights), [1.0]
+    )
     q, _ = q_and_memory(agent, params, observation, actions, 0)
     np.testing.assert_allclose(q, expected, atol=1e-5)
 
