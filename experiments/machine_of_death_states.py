@@ -69,8 +69,7 @@ def main(folder):
             sys.exit("more states than Machine of Death has; is the checkout modified?")
         rows.append((number(text), reward, len(choices), len(options)))
         choices += [(number(action), outcomes(link, variables)) for action, link in options]
-    result = {"states": rows, "choices": choices, "texts": sorted(texts, key=texts.get)}
-    sys.stdout.write(json.dumps(result))
+    sys.stdout.write(json.dumps({"states": rows, "choices": choices}))
 
 
 if __name__ == "__main__":
