@@ -1,20 +1,23 @@
 """Runs many trainings, each once, and collects their scores. The experiment scripts share it."""
 
-import concurrent.futures
-import json
-import multiprocessing
-import os
+import itertools
 import pathlib
 import statistics
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from absl import app, flags, logging
 
 import qlda_jax
+from qlda_jax.sweeps import pool
+from qlda_jax.sweeps.grid import Member, describe
+from qlda_jax.sweeps.runner import train_member
+from qlda_jax.training.run_directory import RunDirectory
 
+QLDA = [sys.executable, str(pathlib.Path(__file__).parents[1] / "launch.py")]
 OUT = flags.DEFINE_string("out", "runs/experiments", "Where the runs are kept and found again.")
-WORKERS = flags.DEFINE_integer("workers", os.cpu_count(), "Runs at a time.", lower_bound=1)
+WORKERS = flags.DEFINE_integer("workers", 0, "Runs at a time; 0 is one per core.", lower_bound=0)
 ONLY = flags.DEFINE_string("only", "", "Train only the runs whose names contain this.")
 CHECKOUT = flags.DEFINE_string("checkout", None, "Your checkout of jvking/text-games.")
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
@@ -37,18 +40,11 @@ class Run(NamedTuple):
 
     def summary(self) -> Row | None:
         """Returns the scores, if the run has finished."""
-        path = self.workdir / "summary.json"
-        return json.loads(path.read_text()) if path.exists() else None
+        return RunDirectory(self.workdir).read_summary()
 
     def metrics(self) -> list[Row]:
         """Returns a row per finished replay."""
-        path = self.workdir / "metrics.jsonl"
-        return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
-
-
-def describe(settings: Mapping[str, Any]) -> str:
-    """Formats settings as `name=value,...`."""
-    return ",".join(f"{name}={value}" for name, value in sorted(settings.items()))
+        return RunDirectory(self.workdir).read_metrics()
 
 
 def checkout() -> str:
@@ -77,12 +73,14 @@ def finish(groups: Iterable[Sequence[Run]]) -> None:
     """Trains or resumes the unfinished runs."""
     runs = {run.workdir: run for group in groups for run in group}
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
-    todo.sort(key=lambda run: run.settings["seed"])  # An early stop leaves no row empty.
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(WORKERS.value, context) as pool:
-        jobs = [pool.submit(_train, run, run.workdir, game_python(run)) for run in todo]
-        for run, job in zip(todo, jobs, strict=True):
-            print(f"{run.workdir}: {job.result()}", flush=True)
+
+    def train(member: Member) -> None:
+        run = runs[member.workdir]
+        failure = train_member(member, game_python(run))
+        print(f"{run.workdir}: {failure or each(scores([run]), 3)}", flush=True)
+
+    members = [Member(run.workdir, run.game, run.settings) for run in todo]
+    pool.run_all(members, train, workers=WORKERS.value)
 
 
 def evaluations(runs: Sequence[Run], game: str | None = None, **options: Any) -> list[float]:
@@ -116,13 +114,5 @@ def each(values: Sequence[float], digits: int = 1) -> str:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints a Markdown table."""
     print()
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
-
-
-def _train(run: Run, workdir: pathlib.Path, python: str | None) -> str:
-    try:
-        summary = qlda_jax.train(run.game, workdir, game_python=python, **run.settings)
-    except qlda_jax.QldaError as error:
-        return f"failed: {error}"
-    return f"{summary['return_mean']:.4g} in {summary['wall_seconds']:.0f} s"
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

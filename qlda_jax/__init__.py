@@ -10,6 +10,7 @@ from qlda_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from qlda_jax.agents.base import Agent, View
+    from qlda_jax.sweeps.runner import sweep
     from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
     from qlda_jax.training.policy import Policy
     from qlda_jax.training.runs import evaluate, load, train
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` and a game's own process never load JAX.
 _HOMES = {
     "agents.base": ("Agent", "View"),
+    "sweeps.runner": ("sweep",),
     "topics.simplex": ("exponentiated_gradient", "log_gradient"),
     "training.policy": ("Policy",),
     "training.runs": ("evaluate", "load", "train"),
@@ -35,6 +37,7 @@ __all__ = [
     "exponentiated_gradient",
     "load",
     "log_gradient",
+    "sweep",
     "train",
 ]
 

@@ -1,6 +1,7 @@
 """The error that users see."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 
 
@@ -15,3 +16,9 @@ def at(place: object) -> Iterator[None]:
         yield
     except QldaError as error:
         raise QldaError(f"{place}: {error}") from None
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Raises unless `module`, which the named extra installs, can be imported."""
+    if not importlib.util.find_spec(module):
+        raise QldaError(f"this needs the extra '{extra}': pip install '.[{extra}]' in the checkout")

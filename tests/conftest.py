@@ -1,6 +1,7 @@
 import os
 import pathlib
 
+import jax
 import pytest
 from helpers import QUICK
 
@@ -8,8 +9,10 @@ import qlda_jax
 
 REPOSITORY = pathlib.Path(__file__).parents[1]
 
-# Commands in child processes share compiled code, but not with the user's own cache.
+# Tests and the commands they start share compiled code, but not with the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(REPOSITORY / ".pytest_cache")
+jax.config.update("jax_compilation_cache_dir", str(REPOSITORY / ".pytest_cache/qlda-jax"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import sys
 import jax
 import numpy as np
 
+import qlda_jax
 from qlda_jax.cli import main
 from qlda_jax.games.story import build_story
 from qlda_jax.games.story_file import parse_script
@@ -70,6 +71,11 @@ def metrics(workdir):
 
 def assert_same_trees(one, other):
     jax.tree.map(np.testing.assert_array_equal, one, other)
+
+
+def assert_same_runs(one, other, **options):
+    assert metrics(one) == metrics(other)
+    assert_same_trees(*(qlda_jax.load(run, **options).params for run in (one, other)))
 
 
 def sparse(dense, width):

@@ -23,7 +23,8 @@ def test_an_update_lowers_for_cuda_and_tpu_and_keeps_its_shapes(recipe):
     steps = Steps(ids, np.stack([ids] * 3, -1), ids, numbers, ids > 0, ids > 0)
     batch = Batch(steps, numbers, numbers, np.ones((4, 2, 8), bool))
     fixed = (Rates(0.1, 0.1, 0.1, 0.1), Objective(1.0, 0.1), Sides(bank, bank))
-    exported = jax.export.export(update, platforms=["cuda", "tpu"])(
+    step = jax.jit(update.function, static_argnums=(0, 1, 2))
+    exported = jax.export.export(step, platforms=["cuda", "tpu"])(
         agent, config.optimizer, 2, *state, *fixed, fresh_minds(agent, 2).memory, batch
     )
     shapes = [

@@ -22,7 +22,7 @@ def test_every_line_of_a_flagfile_sets_a_valid_flag(path):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_imports_and_names_its_command(name):
-    pytest.importorskip("matplotlib", reason="needs the extra 'experiments'")
+    pytest.importorskip("sklearn", reason="needs the extra 'experiments'")
     assert f"python -m experiments.{name}" in importlib.import_module(f"experiments.{name}").__doc__
 
 

@@ -3,8 +3,8 @@ import pathlib
 
 import qlda_jax
 
-SHARED = ["version", "errors", "plugins", "config"]
-ORDER = [*SHARED, "text", "topics", "agents", "games", "training", "cli"]
+SHARED = ["version", "errors", "files", "signals", "plugins", "config"]
+ORDER = [*SHARED, "text", "topics", "agents", "games", "training", "figures", "sweeps", "cli"]
 
 
 def test_each_package_imports_only_those_before_it():

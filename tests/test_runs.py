@@ -11,6 +11,7 @@ from helpers import (
     QLDA,
     QUICK,
     as_flags,
+    assert_same_runs,
     assert_same_trees,
     ford,
     metrics,
@@ -27,11 +28,6 @@ from qlda_jax.training.checkpoints import saved_replays
 @pytest.fixture
 def workdir(quick_run, tmp_path):
     return shutil.copytree(quick_run, tmp_path / "run")
-
-
-def assert_same_runs(one, other):
-    assert metrics(one) == metrics(other)
-    assert_same_trees(qlda_jax.load(one).params, qlda_jax.load(other).params)
 
 
 def test_the_files_of_a_run(quick_run):
@@ -124,6 +120,34 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(workdir, quick_run, c
     qlda_jax.train("lighthouse", workdir, **QUICK)
     assert "3 is damaged" in caplog.text
     assert_same_runs(workdir, quick_run)
+
+
+def test_a_full_disk_damages_nothing(workdir, quick_run):
+    # A limit on the size of files fails writes as a full disk does, and needs no privileges.
+    limited = ["bash", "-c", 'trap "" XFSZ; ulimit -f 16; exec "$@"', "-", *QLDA, "train"]
+    flags = as_flags({"game": "lighthouse", "workdir": workdir, **QUICK, "num_replays": 4})
+    before = snapshot(workdir / "checkpoints")
+    result = subprocess.run([*limited, *flags], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "cannot save a checkpoint" in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
+    assert snapshot(workdir / "checkpoints") == before
+    assert_same_trees(qlda_jax.load(workdir).params, qlda_jax.load(quick_run).params)
+
+
+def test_tensorboard_holds_each_row_once(workdir):
+    pytest.importorskip("tensorboardX", reason="needs the extra 'tensorboard'")
+    from tensorboardX.proto.event_pb2 import Event
+
+    for num_replays in (4, 5):
+        settings = {**QUICK, "num_replays": num_replays}
+        qlda_jax.train("lighthouse", workdir, tensorboard=True, **settings)
+    [data], logged = snapshot(workdir / "tensorboard").values(), []
+    while data:  # A record is a length and its checksum, then an event and its checksum.
+        end = 12 + int.from_bytes(data[:8], "little")
+        event, data = Event.FromString(data[12:end]), data[end + 4 :]
+        logged += [(event.step, v.simple_value) for v in event.summary.value if v.tag == "loss"]
+    assert logged == [(row["episodes"], pytest.approx(row["loss"])) for row in metrics(workdir)]
 
 
 def test_a_run_that_turns_non_finite_keeps_its_last_good_checkpoint(tmp_path, capsys, monkeypatch):

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from qlda_jax.cli import check, evaluate, options, play, train
+from qlda_jax.cli import check, evaluate, options, play, sweep, train
 from qlda_jax.cli.terminal import say
 from qlda_jax.errors import QldaError
 from qlda_jax.version import VERSION
 
-COMMANDS = {"train": train, "eval": evaluate, "play": play, "check": check}
+COMMANDS = {"train": train, "sweep": sweep, "eval": evaluate, "play": play, "check": check}
 _HELP = {"help", "-h", "-help", "--help", "--helpfull", "--helpshort"}
 
 
@@ -67,7 +67,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif wants_help:
         say("usage: qlda COMMAND [--flag=value ...] [--flagfile=FILE]\n")
         for name, command in COMMANDS.items():
-            say(f"  {name:6} {(command.__doc__ or '').splitlines()[0]}")
+            say(f"  {name:8} {(command.__doc__ or '').splitlines()[0]}")
         say("\nqlda COMMAND --help lists a command's flags.")
     else:
         raise flags.Error(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")

@@ -41,6 +41,14 @@ def define_settings(values: flags.FlagValues, names: Iterable[str], defaults: bo
         define(values, name, type(default), text + f" [{default}{paper}]" * defaults)
 
 
+def define_training(values: flags.FlagValues, workdir: str) -> None:
+    """Defines the flags of a training run. `workdir` is the help of that flag."""
+    define_game(values)
+    define(values, "workdir", str, workdir)
+    define(values, "tensorboard", bool, "Also log each run's metrics in its folder tensorboard.")
+    define_settings(values, SETTINGS)
+
+
 def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
     """Returns the flags that were given."""
     values.set_gnu_getopt()

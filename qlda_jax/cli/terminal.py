@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 # Control characters, lone surrogates, and the marks that reorder what follows them.
@@ -33,23 +33,36 @@ def say_score(score: dict[str, Any]) -> None:
     say(f"Random play    {score['random_return']:.4g}")
 
 
+def describe_replay(row: dict[str, Any], num_replays: int) -> str:
+    """Returns a row of metrics as a line."""
+    return (
+        f"replay {row['replay']}/{num_replays}  episodes {row['episodes']:,}  "
+        f"exploring return {row['behavior_return_mean']:.4g}"
+    )
+
+
+def say_table(rows: Sequence[Sequence[object]]) -> None:
+    """Prints rows in columns."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 @contextlib.contextmanager
-def progress(num_replays: int) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Yields a function that shows a row of metrics: as a bar on a terminal, else as a line."""
+def progress(total: int) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function of the work done and a line about it.
 
-    def describe(row: dict[str, Any]) -> str:
-        return (
-            f"replay {row['replay']}/{num_replays}  episodes {row['episodes']:,}  "
-            f"exploring return {row['behavior_return_mean']:.4g}"
-        )
-
+    On a terminal they make a bar. Elsewhere, the lines are printed.
+    """
     if not sys.stderr.isatty():
-        yield lambda row: say(describe(row), error=True)
+        yield lambda done, line: say(line + "\n", error=True, end="")  # One write per line.
         return
     from rich import console
     from rich import progress as bars
 
-    columns = (bars.BarColumn(), bars.TimeElapsedColumn(), "{task.description}")
+    text = bars.TextColumn("{task.description}", markup=False)
+    columns = (bars.BarColumn(), bars.TimeElapsedColumn(), text)
     with bars.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("compiling", total=num_replays)
-        yield lambda row: bar.update(task, completed=row["replay"], description=describe(row))
+        task = bar.add_task("compiling", total=total)
+        yield lambda done, line: bar.update(task, completed=done, description=line)

@@ -14,9 +14,7 @@ from qlda_jax.config import SETTINGS, make_config
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
-    options.define_game(values)
-    options.define(values, "workdir", str, "The run directory.")
-    options.define_settings(values, SETTINGS)
+    options.define_training(values, "The run directory.")
 
 
 def run(given: dict[str, Any]) -> None:
@@ -27,6 +25,10 @@ def run(given: dict[str, Any]) -> None:
 
     config = make_config({name: given[name] for name in given if name in SETTINGS})
     with terminal.progress(config.num_replays) as show:
-        summary = runs.train(**given, on_replay=show, started=started)
+
+        def on_replay(row: dict[str, Any]) -> None:
+            show(row["replay"], terminal.describe_replay(row, config.num_replays))
+
+        summary = runs.train(**given, on_replay=on_replay, started=started)
     terminal.say(f"Trained on {summary['train_episodes']:,} episodes, saved in {given['workdir']}")
     terminal.say_score(summary)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import importlib.util
 import os
 import pathlib
 import shutil
@@ -11,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from qlda_jax import plugins
-from qlda_jax.errors import QldaError, at
+from qlda_jax.errors import QldaError, at, require_extra
 from qlda_jax.games.child.text_games_bridge import GAMES as TEXT_GAMES
 from qlda_jax.games.protocol import Game
 from qlda_jax.games.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
@@ -105,7 +104,7 @@ def _text_games(rest: str) -> tuple[str, Launch]:
 
 
 def _express(rest: str) -> Launch:
-    _require("textworld_express", extra="twx")
+    require_extra("textworld_express", extra="twx")
     if not shutil.which("java"):
         raise QldaError("TextWorldExpress needs Java, and `java` is not on the PATH")
     game, _, options = rest.partition(":")
@@ -115,14 +114,9 @@ def _express(rest: str) -> Launch:
 
 
 def _textworld(path: pathlib.Path) -> tuple[str, Launch]:
-    _require("textworld", extra="textworld")
+    require_extra("textworld", extra="textworld")
     for needed in (path, path.with_suffix(".json")):
         if not needed.is_file():
             raise QldaError(f"{needed} is missing; tw-make writes a .z8 and a .json file")
     launch = Launch(sys.executable, [str(CHILD_FOLDER)], "textworld_bridge", "Bridge", [str(path)])
     return hashlib.sha256(path.read_bytes()).hexdigest(), launch
-
-
-def _require(module: str, extra: str) -> None:
-    if not importlib.util.find_spec(module):
-        raise QldaError(f"this needs the extra '{extra}': pip install '.[{extra}]' in the checkout")

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.text.bags import Bag, Sides
-from qlda_jax.training.exploration import NUM_SLOTS, Exploration
+from qlda_jax.training.exploration import NUM_SLOTS
 
 _NUM_RECENT = 64
 
@@ -75,29 +75,27 @@ def decide(
 def act(
     agent: Agent,
     params: Params,
-    exploration: Exploration,
+    repeat_penalty: chex.Numeric,
     minds: Mind,
     first: chex.Array,
     view: View,
     slots: chex.Array,
-    gumbel: chex.Array,
-) -> tuple[jax.Array, Mind, Exploration]:
+    push: chex.Array,
+) -> tuple[jax.Array, Mind]:
     """Chooses an action in every lane. A lane that is offered none idles.
 
     Args:
       agent: The Q-function.
       params: Its parameters.
-      exploration: How far to stray from the greedy choice.
+      repeat_penalty: See `decide`.
       minds: `[B, ...]`.
       first: `[B]`, True where an episode starts.
       view: The texts `[B, ...]`.
       slots: `[B, A]`, the actions' places in the table of visits.
-      gumbel: `[B, A]` Gumbel noise, which turns the arg max into a draw from the softmax.
+      push: `[B, A]`, what exploration adds to Q.
 
     Returns:
-      The choices `[B]`, the next minds, and the exploration with its new visits.
+      The choices `[B]` and the next minds.
     """
-    lane = functools.partial(decide, agent, params, exploration.repeat_penalty)
-    _, choice, minds = jax.vmap(lane)(minds, first, view, slots, exploration.push(slots, gumbel))
-    visits = jnp.asarray(exploration.visits).at[minds.recent[:, -1]].add(view.offered[:, 0])
-    return choice, minds, exploration._replace(visits=visits)
+    lane = functools.partial(decide, agent, params, repeat_penalty)
+    return jax.vmap(lane)(minds, first, view, slots, push)[1:]

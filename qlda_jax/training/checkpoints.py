@@ -1,11 +1,14 @@
 """Saves and restores the training state with orbax, as one flat dictionary of arrays."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import logging
 import pathlib
 import shutil
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -22,6 +25,7 @@ from qlda_jax.training.players import Sizes
 from qlda_jax.training.state import TrainState, initialize
 
 _NUM_KEPT = 2
+_turn = threading.Lock()
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +50,8 @@ def save(folder: pathlib.Path, state: TrainState) -> None:
     number = len(state.metrics)
     try:
         # A checkpoint can exist under this number only if it was damaged.
-        ocp.save(folder.resolve() / str(number), arrays, overwrite=True)
+        with _alone():
+            ocp.save(folder.resolve() / str(number), arrays, overwrite=True)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error).split(" [")[0]
         raise QldaError(f"{folder}: cannot save a checkpoint: {cause}") from None
@@ -69,9 +74,20 @@ def restore(folder: pathlib.Path, agent: Agent, config: Config) -> TrainState | 
     return None
 
 
+@contextlib.contextmanager
+def _alone() -> Iterator[None]:
+    """Keeps orbax from waiting for a sweep's other processes, and its threads from mixing."""
+    context, process = ocp.Context(), jax.process_index()
+    context.multiprocessing.primary_host = process
+    context.multiprocessing.active_processes = {process}
+    with _turn, context:
+        yield
+
+
 def _read(path: pathlib.Path) -> dict[str, np.ndarray] | None:
     try:
-        arrays = ocp.load(path.resolve())
+        with _alone():
+            arrays = ocp.load(path.resolve())
         return arrays if np.array_equal(arrays.pop("digest"), _digest(arrays)) else None
     except Exception:  # Damage surfaces as almost any error of orbax or tensorstore.
         return None

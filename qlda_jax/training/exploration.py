@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import chex
-import jax
 import numpy as np
 
 from qlda_jax.text.bags import Sides
@@ -26,9 +25,9 @@ class Exploration(NamedTuple):
     repeat_penalty: chex.Array  # []; see `acting.decide`
     visits: chex.Array  # [NUM_SLOTS]
 
-    def push(self, slots: chex.Array, gumbel: chex.Array) -> jax.Array:
+    def push(self, slots: chex.Array, gumbel: chex.Array) -> chex.Array:
         """Returns what to add to Q `[B, A]` so that its arg max is a draw from the policy."""
-        return self.bonus * jax.lax.rsqrt(1.0 + self.visits[slots]) + self.temperature * gumbel
+        return self.bonus / (1 + self.visits[slots]) ** 0.5 + self.temperature * gumbel
 
 
 def make_exploration(

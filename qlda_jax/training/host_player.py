@@ -10,12 +10,13 @@ from qlda_jax.games.simulator import Simulator
 from qlda_jax.text.bags import Sides, capacity
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.training.acting import act, fresh_minds
+from qlda_jax.training.batching import Program
 from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import fingerprints, visit_slots
 from qlda_jax.training.players import Actor, Played, Player, Sizes
 
 _MOST_RANDOM_EPISODES = 1000
-_act = jax.jit(act, static_argnames="agent", donate_argnames="exploration")
+_act = Program(act, num_static=1)
 
 
 class HostPlayer(Player):
@@ -35,11 +36,12 @@ class HostPlayer(Player):
         self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
     ) -> Played:
         minds = fresh_minds(actor.agent, self._num_lanes)
-        exploration = jax.tree.map(jax.numpy.array, actor.exploration)  # A copy to donate.
+        visits = np.array(actor.exploration.visits)
+        exploration = actor.exploration._replace(visits=visits)
         num_actions = actor.sizes.num_actions
 
         def choose(playing: dict[int, Transcript]) -> list[int]:
-            nonlocal minds, exploration, num_actions
+            nonlocal minds, num_actions
             turns, first = [Turn("", ())] * self._num_lanes, np.ones(self._num_lanes, bool)
             for lane, episode in playing.items():
                 turns[lane], first[lane] = episode.turns[-1], not episode.choices
@@ -47,10 +49,14 @@ class HostPlayer(Player):
             view, slots = view_turns(turns, actor.met, actor.sizes.width, num_actions)
             gumbel = np.zeros(slots.shape, np.float32)
             gumbel[view.offered] = rng.gumbel(size=np.sum(view.offered))
-            choice, minds, exploration = _act(
-                actor.agent, actor.params, exploration, minds, first, view, slots, gumbel
+            penalty, push = exploration.repeat_penalty, exploration.push(slots, gumbel)
+            choice, minds = _act(
+                actor.agent, actor.params, penalty, minds, first, view, slots, push
             )
-            return np.asarray(choice)[list(playing)].tolist()
+            lanes = list(playing)
+            chosen = np.asarray(choice)[lanes]
+            np.add.at(visits, slots[lanes, chosen], 1)
+            return chosen.tolist()
 
         seeds = _seeds(rng, num_episodes, test)
         transcripts = play_episodes(self._simulator, seeds, choose, self._num_lanes, test)

@@ -4,7 +4,6 @@ Axes: N steps of the replay memory, T time, B lanes, W word slots of an action.
 """
 
 import functools
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -23,8 +22,6 @@ from qlda_jax.training.targets import TargetRule, compute_targets
 from qlda_jax.training.update import Batch, Objective, Rates, update
 
 _SCAN_STEPS = 128
-# Compiling ahead of the call keeps its time out of `update_seconds`.
-_compiled: dict[Any, jax.stages.Compiled] = {}
 
 TargetsFn = Callable[[Memory, Steps], tuple[jax.Array, Memory]]
 
@@ -32,6 +29,7 @@ TargetsFn = Callable[[Memory, Steps], tuple[jax.Array, Memory]]
 class _Stream(NamedTuple):
     memory: Memory  # [B, ...] before the first step
     numbers: np.ndarray  # [T, B] steps of the replay memory; -1 is padding
+    steps: Steps  # [T, B]
     targets: chex.Array  # [T, B]
 
 
@@ -60,19 +58,15 @@ def learn(
         replays_done = len(state.metrics) + index / config.passes_per_replay
         rates = jax.device_put(_rates(config, (leg.stop - replays_done) / len(leg)))
         for stream in next_pass(functools.partial(compute_targets, agent, params, rule, banks)):
-            steps, shape = replay.steps(stream.numbers), stream.numbers.shape
+            steps, shape = stream.steps, stream.numbers.shape
             trained_steps += int(np.sum(steps.choice != NO_CHOICE))
             kept = _kept_words((*shape, sizes.width.action), config.word_dropout, rng)
             batch = Batch(steps, stream.targets, replay.weights[stream.numbers], kept)
             static = (agent, config.optimizer, config.window or shape[0])
             arguments = (params, optimizer_state, rates, objective, banks, stream.memory, batch)
-            if (key := (static, sizes, shape)) not in _compiled:
-                _compiled[key] = update.lower(*static, *arguments).compile()
-            jax.block_until_ready(stream.targets)
-            started = time.perf_counter()
-            params, optimizer_state, error = _compiled[key](*arguments)
+            (params, optimizer_state, error), took = update.timed(*static, *arguments)
             squared_error += error.item()
-            seconds += time.perf_counter() - started
+            seconds += took
     learned = {
         "loss": squared_error / max(trained_steps, 1),
         "trained_steps": trained_steps,
@@ -91,9 +85,9 @@ class _Windows:
 
     def __call__(self, targets_fn: TargetsFn) -> Iterator[_Stream]:
         numbers, self._left = self._left[: self._length + 1], self._left[self._length :]
-        memory = self._memory
-        targets, self._memory = targets_fn(memory, self._replay.steps(numbers))
-        yield _Stream(memory, numbers[:-1], targets)
+        memory, steps = self._memory, self._replay.steps(numbers)
+        targets, self._memory = targets_fn(memory, steps)
+        yield _Stream(memory, numbers[:-1], Steps._make(x[:-1] for x in steps), targets)
 
 
 class _WholeEpisodes:
@@ -110,7 +104,7 @@ class _WholeEpisodes:
             numbers = np.full((capacity(max(map(len, episodes)), 8), len(episodes)), -1)
             for lane, episode in enumerate(episodes):
                 numbers[: len(episode), lane] = episode
-            yield _Stream(self._memory, numbers, targets[numbers])
+            yield _Stream(self._memory, numbers, self._replay.steps(numbers), targets[numbers])
 
     def _all_targets(self, targets_fn: TargetsFn) -> np.ndarray:
         """Returns targets `[N + 1]`; the last serves padding."""
@@ -134,4 +128,7 @@ def _kept_words(shape: tuple[int, ...], share: float, rng: np.random.Generator) 
 
     Most steps stay whole: noise in all of them blurs the memory that actions leave behind.
     """
-    return (rng.random((*shape[:-1], 1)) >= share) | (rng.random(shape) < 0.5)
+    kept, noisy = np.ones(shape, bool), rng.random(shape[:-1]) < share
+    # Slot by slot from a stream of its own, so that the padded width changes no draw.
+    kept[noisy] = rng.spawn(1)[0].random((shape[-1], noisy.sum())).T < 0.5
+    return kept

@@ -10,14 +10,15 @@ import platform
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import filelock
 import jax
 
+from qlda_jax import files
 from qlda_jax.config import SETTINGS, Config, make_config
 from qlda_jax.errors import QldaError, at
 from qlda_jax.version import VERSION
 
 FORMAT_VERSION = 1
+SWEEP_FILE = "sweep.json"
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
 _FREE_SETTINGS = ("num_replays", "eval_episodes")
@@ -54,33 +55,31 @@ class RunDirectory:
         self.summary = self.path / "summary.json"
         self.story = self.path / "trained_story.json"
         self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self.failure = self.path / "failure.txt"
 
     @contextlib.contextmanager
     def claim(self, config: Config, game: str, game_fingerprint: str) -> Iterator[Record]:
         """Locks the directory for a new run, or for more of the run that it holds."""
         wanted = Record(config, game, game_fingerprint, [config.num_replays])
         self._agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise QldaError(f"{self.path}: another process is training here") from None
-        except OSError as error:
-            raise QldaError(f"{self.path}: cannot be a run directory: {error.strerror}") from None
-        try:
+        with files.locked(self.path):
             record = self._agree(wanted)
             if not self.config.exists() or record != self.read_record():
                 self._write_record(record)
             yield record
-        finally:
-            lock.release()
+
+    def check(self, config: Config, game: str, game_fingerprint: str) -> None:
+        """Raises if the directory holds what such a run must not write over."""
+        self._agree(Record(config, game, game_fingerprint, [config.num_replays]))
 
     def read_record(self) -> Record:
         """Reads config.json."""
+        if (self.path / SWEEP_FILE).exists():
+            raise QldaError(f"{self.path} holds a sweep; name one of the run directories in it")
         if not self.config.is_file():
             raise QldaError(f"{self.path}: not a run directory (it has no config.json)")
-        data = self.read_json(self.config)
+        data = files.read_json(self.config)
         with at(self.config):
             version = data.get("format_version")
             if version is None or "game_fingerprint" not in data:
@@ -94,32 +93,30 @@ class RunDirectory:
                 raise QldaError("legs must be a list of replay counts that ends with num_replays")
             return Record(config, str(data.get("game")), data["game_fingerprint"], legs)
 
-    def read_json(self, path: pathlib.Path) -> Any:
-        """Reads one of the run's JSON objects."""
-        try:
-            data = json.loads(path.read_bytes())
-        except (OSError, ValueError, RecursionError) as error:
-            raise QldaError(f"{path}: cannot be read: {error}") from None
-        if not isinstance(data, dict):
-            raise QldaError(f"{path}: expected a JSON object")
-        return data
+    def read_summary(self) -> dict[str, Any] | None:
+        """Reads summary.json, if the run has finished."""
+        return files.read_json(self.summary) if self.summary.exists() else None
 
-    def write_json(self, path: pathlib.Path, data: Any) -> None:
-        """Writes one of the run's JSON objects."""
-        self._write(path, json.dumps(data, indent=2) + "\n")
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Reads the whole rows of metrics.jsonl."""
+        try:
+            return list(map(json.loads, self.metrics.read_bytes().split(b"\n")[:-1]))
+        except (OSError, ValueError) as error:
+            raise QldaError(f"{self.metrics}: cannot be read: {error}") from None
 
     def write_metrics(self, rows: Iterable[dict[str, Any]]) -> None:
         """Replaces metrics.jsonl."""
-        self._write(self.metrics, "".join(json.dumps(row) + "\n" for row in rows))
+        files.write(self.metrics, "".join(json.dumps(row) + "\n" for row in rows))
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         """Adds a row to metrics.jsonl. A torn row is mended from the checkpoint on resume."""
-        with _writing(self.metrics), self.metrics.open("a") as file:
+        with files.writing(self.metrics), self.metrics.open("a") as file:
             file.write(json.dumps(row) + "\n")
 
     def _agree(self, wanted: Record) -> Record:
         if not self.config.exists():
-            for path in (self.metrics, self.summary, self.story, self.checkpoints):
+            sweep = self.path / SWEEP_FILE
+            for path in (self.metrics, self.summary, self.story, self.checkpoints, sweep):
                 if path.exists():
                     raise QldaError(f"{path} belongs to another run; choose another directory")
             return wanted
@@ -151,24 +148,4 @@ class RunDirectory:
             "device": jax.devices()[0].device_kind,
         }
         data = {"format_version": FORMAT_VERSION, **fields, **settings, **origin}
-        self.write_json(self.config, data)
-
-    def _write(self, path: pathlib.Path, text: str) -> None:
-        draft = path.with_name(f".{path.name}.part")
-        with _writing(path):
-            try:
-                with draft.open("w") as file:
-                    file.write(text)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _writing(path: pathlib.Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise QldaError(f"{path}: cannot be written: {error.strerror}") from None
+        files.write_json(self.config, data)

@@ -2,17 +2,15 @@
 
 import contextlib
 import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from qlda_jax import plugins
+from qlda_jax import files, plugins, signals
 from qlda_jax.agents.base import Agent
 from qlda_jax.agents.catalog import make_agent
 from qlda_jax.config import Config, make_config
-from qlda_jax.errors import QldaError, at
+from qlda_jax.errors import QldaError, at, require_extra
 from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_game
 from qlda_jax.games.simulator import Simulator
 from qlda_jax.games.story import Story
@@ -25,6 +23,7 @@ from qlda_jax.training.policy import Policy
 from qlda_jax.training.run_directory import Record, RunDirectory
 from qlda_jax.training.state import TrainState, initial_state
 from qlda_jax.training.story_player import StoryPlayer
+from qlda_jax.training.tensorboard import logging_to
 
 Workdir = str | os.PathLike[str]
 Row = dict[str, Any]
@@ -37,6 +36,7 @@ def train(
     *,
     game_python: str | None = None,
     game_timeout: float = DEFAULT_TIMEOUT,
+    tensorboard: bool = False,
     on_replay: Callable[[Row], None] = lambda row: None,
     started: float | None = None,
     **settings: Any,
@@ -48,6 +48,7 @@ def train(
       workdir: The run directory.
       game_python: The interpreter of an outside game's process.
       game_timeout: The seconds that process may take to answer.
+      tensorboard: Whether to log the metrics for TensorBoard too.
       on_replay: Called with each new row of metrics.jsonl.
       started: The `time.perf_counter()` from which `wall_seconds` counts, if not now.
       **settings: Fields of `Config`.
@@ -58,22 +59,25 @@ def train(
     started = started or time.perf_counter()
     config, directory = make_config(settings), RunDirectory(workdir)
     agent = make_agent(config)
+    if tensorboard:
+        require_extra("tensorboardX", "tensorboard")
     with (
         open_game(game, game_python, game_timeout, config.max_steps) as opened,
         directory.claim(config, name_of(game), opened.fingerprint) as record,
     ):
         if isinstance(opened, Story) and not directory.story.exists():
-            directory.write_json(directory.story, script_data(opened.script))
+            files.write_json(directory.story, script_data(opened.script))
         player = make_player(opened, config)
         state = checkpoints.restore(directory.checkpoints, agent, config)
         state = state or initial_state(agent, config, player.reserved)
         directory.write_metrics(state.metrics)
-        if len(state.metrics) < config.num_replays:
-            state = _run_replays(state, agent, player, record, directory, on_replay)
-        elif directory.summary.exists():
-            summary = directory.read_json(directory.summary)
-            if summary.get("eval_episodes") == config.eval_episodes:
-                return summary
+        directory.failure.unlink(missing_ok=True)
+        with _listening(on_replay, tensorboard, directory, state) as listener:
+            if len(state.metrics) < config.num_replays:
+                state = _run_replays(state, agent, player, record, directory, listener)
+        summary = directory.read_summary()
+        if summary and summary.get("eval_episodes") == config.eval_episodes:
+            return summary
         summary = trainer.evaluate(state, agent, config, player) | {
             "behavior_return_mean": state.metrics[-1]["behavior_return_mean"],
             "train_episodes": len(state.replay.length),
@@ -81,7 +85,7 @@ def train(
             "update_seconds": sum(row["update_seconds"] for row in state.metrics),
             "wall_seconds": time.perf_counter() - started,
         }
-        directory.write_json(directory.summary, summary)
+        files.write_json(directory.summary, summary)
         return summary
 
 
@@ -173,6 +177,22 @@ def _open(
     return record, q_function, state
 
 
+@contextlib.contextmanager
+def _listening(
+    on_replay: Callable[[Row], None], tensorboard: bool, directory: RunDirectory, state: TrainState
+) -> Iterator[Callable[[Row], None]]:
+    if not tensorboard:
+        yield on_replay
+        return
+    with logging_to(directory.tensorboard, state.metrics) as log:
+
+        def listener(row: Row) -> None:
+            log(row)
+            on_replay(row)
+
+        yield listener
+
+
 def _run_replays(
     state: TrainState,
     agent: Agent,
@@ -188,7 +208,7 @@ def _run_replays(
     def save() -> None:
         nonlocal saved, due
         if saved is not state:
-            with _signals_deferred():
+            with signals.deferred():
                 saved = state
                 checkpoints.save(directory.checkpoints, state)
             due = time.perf_counter() + _SECONDS_BETWEEN_CHECKPOINTS
@@ -206,21 +226,3 @@ def _run_replays(
     finally:
         save()
     return state
-
-
-@contextlib.contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Holds Ctrl-C and SIGTERM back until the block is over."""
-    main = threading.current_thread() is threading.main_thread()
-    received: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda number, frame: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM) * main
-    }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    for pending in received[:1]:
-        signal.raise_signal(pending)

@@ -9,8 +9,9 @@ import optax
 
 from qlda_jax.agents.base import Agent, Params
 from qlda_jax.config import Config
-from qlda_jax.text.bags import Sides, round_up
+from qlda_jax.text.bags import Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
+from qlda_jax.training.batching import is_batched
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.exploration import Exploration
 from qlda_jax.training.players import Actor, Played, Sizes
@@ -87,6 +88,8 @@ def _grown(needed: int, size: int) -> int:
     if needed <= size:
         return size
     roomy = max(int(needed) * 9 // 8, 2 * size)
+    if is_batched():  # Only runs of one size share a call, and coarse sizes mostly agree.
+        return capacity(roomy, size)
     # Round sizes let other seeds find their compiled code in the cache.
     return round_up(roomy, 2 ** max(0, roomy.bit_length() - 4))
 

@@ -1,6 +1,5 @@
 """Rolls stories out inside `jit`. A lane that finishes an episode starts the next at once."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ from qlda_jax.games.story import Graph, Story
 from qlda_jax.text.bags import Bag, Sides, round_up
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.training.acting import Mind, act, fresh_minds, view_of
+from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Episodes, Steps
 from qlda_jax.training.exploration import Exploration, fingerprints, visit_slots
 from qlda_jax.training.players import Actor, Played, Player, Sizes
@@ -84,7 +84,7 @@ class StoryPlayer(Player):
         return Played(episodes, self._texts)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(num_static=2)
 def _roll(
     agent: Agent,
     num_actions: int,
@@ -117,9 +117,10 @@ def _roll(
         slots = visit_slots(
             world.fingerprints[0][observation, None], world.fingerprints[1][actions]
         )
-        choice, minds, exploration = act(
-            agent, params, lanes.exploration, lanes.minds, first, view, slots, for_choice
-        )
+        penalty, push = lanes.exploration.repeat_penalty, lanes.exploration.push(slots, for_choice)
+        choice, minds = act(agent, params, penalty, lanes.minds, first, view, slots, push)
+        visits = jnp.asarray(lanes.exploration.visits).at[minds.recent[:, -1]].add(playing)
+        exploration = lanes.exploration._replace(visits=visits)
 
         arrival = follow(graph.first_choice[state] + choice, for_outcome)
         ended = playing & (graph.num_choices[arrival] == 0)

@@ -3,7 +3,6 @@
 Axes: T time, B lanes, A padded actions.
 """
 
-import functools
 from typing import NamedTuple
 
 import chex
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.training.acting import read, view_of
+from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Steps
 
 
@@ -54,7 +54,7 @@ def lane_targets(rule: TargetRule, q: jax.Array, steps: Steps) -> jax.Array:
     return returns - rule.action_gap * jnp.minimum(shortfall[:-1], rule.gap_limit)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(num_static=1)
 def compute_targets(
     agent: Agent, params: Params, rule: TargetRule, banks: Sides[Bag], memory: Memory, steps: Steps
 ) -> tuple[jax.Array, Memory]:

@@ -15,6 +15,7 @@ from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 from qlda_jax.training.acting import read, view_of
+from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Steps
 
 
@@ -107,7 +108,7 @@ def loss(
     return squared_error / (2 * objective.reward_variance) + prior, (memory, squared_error)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@program(num_static=3)
 def update(
     agent: Agent,
     optimizer_kind: str,

@@ -1,0 +1,106 @@
+"""Train a run for every combination of some settings, in parallel, and compare them.
+
+For example: --sweep=num_topics=20,50,100 --sweep=seed=0,1,2,3,4
+The same command again resumes the sweep. With more values it adds members, and with a larger
+--num_replays it extends them all.
+"""
+
+import pathlib
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from qlda_jax.cli import options, terminal
+from qlda_jax.config import SETTINGS
+from qlda_jax.errors import QldaError
+from qlda_jax.sweeps.grid import Member, make_members
+
+if TYPE_CHECKING:
+    from qlda_jax.sweeps.results import Results
+
+
+def define(values: flags.FlagValues) -> None:
+    """Defines the command's flags."""
+    axis = "NAME=VALUE,VALUE,... for a setting or for game. Repeat it for more axes."
+    flags.DEFINE_multi_string("sweep", None, axis, flag_values=values)
+    for name, kind, text in (
+        ("members_per_device", int, "Members vmapped on each device. [1 on a CPU, else up to 64]"),
+        ("workers", int, "Programs that run side by side. [one per core or device]"),
+        ("coordinator", str, "HOST:PORT of process 0, when several processes share the sweep."),
+        ("num_processes", int, "How many processes share it."),
+        ("process_id", int, "Which of them this is, from 0."),
+        ("slurm", bool, "Take those three from the srun that started this process."),
+    ):
+        options.define(values, name, kind, text)
+    options.define_training(values, "The directory for the members' run directories.")
+
+
+def run(given: dict[str, Any]) -> None:
+    """Runs the command."""
+    options.require(given, "sweep", "workdir")
+    axes = _parse_axes(given.pop("sweep"))
+    options.require(axes | given, "game")
+    game, workdir = given.pop("game", None), given.pop("workdir")
+    settings = {name: given[name] for name in given if name in SETTINGS}
+    try:
+        members = make_members(game, pathlib.Path(workdir), axes, settings)
+    except QldaError as error:
+        raise flags.Error(f"--sweep: {error}") from None
+    from qlda_jax.sweeps import runner
+
+    done = dict.fromkeys((member.workdir.name for member in members), 0.0)
+    with terminal.progress(len(members)) as show:
+
+        def on_replay(member: Member, row: dict[str, Any]) -> None:
+            name, total = member.workdir.name, member.config.num_replays
+            done[name] = row["replay"] / total
+            show(sum(done.values()), f"{name}  {terminal.describe_replay(row, total)}")
+
+        results = runner.sweep(game, workdir, axes, on_replay=on_replay, **given)
+    if results:
+        _say_results(results, workdir)
+
+
+def _parse_axes(arguments: list[str]) -> dict[str, list[Any]]:
+    parsers = flags.FlagValues()
+    options.define_settings(parsers, SETTINGS)
+    options.define_game(parsers)
+    axes: dict[str, list[Any]] = {}
+    for argument in arguments:
+        name, equals, listed = (part.strip() for part in argument.partition("="))
+        words = [word.strip() for word in listed.split(",") if word.strip()]
+        if not equals or not words:
+            raise flags.Error(f"--sweep={argument}: expected NAME=VALUE,VALUE,...")
+        try:
+            parse = parsers[name].parser.parse if name in parsers else str
+            axes.setdefault(name, []).extend(map(parse, words))
+        except ValueError:
+            kind = parsers[name].parser.flag_type()
+            raise flags.Error(f"--sweep={argument}: each value must be of type {kind}") from None
+    return axes
+
+
+def _say_results(results: "Results", workdir: str) -> None:
+    def cells(row: dict[str, Any]) -> list[object]:
+        *swept, seeds, failed, mean, low, high = row.values()
+        return [
+            *swept,
+            f"{seeds}" + f" ({failed} failed)" * bool(failed),
+            "" if mean is None else f"{mean:.4g}",
+            "" if low is None else f"{low:.4g} to {high:.4g}",
+        ]
+
+    header = [*list(results.table[0])[:-5], "Seeds", "Return", "95% interval"]
+    terminal.say_table([header, *map(cells, results.table)])
+    terminal.say()
+    for choice in results.smallest:
+        where = f" with {choice['others']}" * bool(choice["others"])
+        terminal.say(
+            f"Smallest topic count within noise of the best{where}: {choice['num_topics']} "
+            f"(the best mean is at {choice['best_num_topics']})"
+        )
+    terminal.say(f"Saved in {workdir}: results.csv, members.csv and curves.png")
+    if failed := [row for row in results.members if row["failure"]]:
+        for row in failed:
+            terminal.say(f"qlda: {row['workdir']}: {row['failure']}", error=True)
+        raise QldaError(f"{len(failed)} of {len(results.members)} members failed")

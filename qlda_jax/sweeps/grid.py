@@ -1,0 +1,74 @@
+"""The members of a sweep: every combination of the swept values. It does not import JAX."""
+
+import itertools
+import math
+import pathlib
+import urllib.parse
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from qlda_jax.config import Config, make_config
+from qlda_jax.errors import QldaError
+from qlda_jax.games.catalog import GameSource, name_of
+
+MAX_MEMBERS = 10_000
+Axes = Mapping[str, Iterable[Any]]
+
+
+class Member(NamedTuple):
+    """One run of a sweep.
+
+    Attributes:
+      workdir: Its run directory.
+      game: Its game.
+      settings: The fields of `Config` that were given, swept or not.
+      swept: Its value on each axis.
+    """
+
+    workdir: pathlib.Path
+    game: GameSource
+    settings: Mapping[str, Any]
+    swept: Mapping[str, Any] = {}
+
+    @property
+    def config(self) -> Config:
+        """Its settings in full."""
+        return make_config(self.settings)
+
+
+def make_members(
+    game: GameSource | None, workdir: pathlib.Path, axes: Axes, settings: Mapping[str, Any]
+) -> list[Member]:
+    """Returns a member per combination of values. An axis overrides a setting of its name."""
+    values = {name: _axis(name, given) for name, given in axes.items()}
+    if not values:
+        raise QldaError("a sweep needs at least one setting to sweep over")
+    if (count := math.prod(map(len, values.values()))) > MAX_MEMBERS:
+        raise QldaError(f"the sweep has {count:,} members; the limit is {MAX_MEMBERS:,}")
+    members = []
+    for combination in itertools.product(*values.values()):
+        swept = dict(zip(values, combination, strict=True))
+        own = {"game": game, **settings, **swept}
+        members.append(Member(workdir / _folder_name(swept), own.pop("game"), own, swept))
+    return members
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    """Formats settings as `name=value,...`, sorted by name."""
+    return ",".join(f"{name}={value}" for name, value in sorted(settings.items()))
+
+
+def _axis(name: str, given: Iterable[Any]) -> list[Any]:
+    listed = isinstance(given, Iterable) and not isinstance(given, str)
+    if not (values := list(itertools.islice(given, MAX_MEMBERS + 1)) if listed else []):
+        raise QldaError(f"{name} needs a list of values to sweep over, not {given!r}")
+    if name == "game":
+        if any(map(callable, values)):
+            raise QldaError("games to sweep over must be names or files")
+        return list(dict.fromkeys(map(name_of, values)))
+    # As the setting holds them, so that 1 and 1.0 name one member.
+    return list(dict.fromkeys(getattr(make_config({name: value}), name) for value in values))
+
+
+def _folder_name(swept: Mapping[str, Any]) -> str:
+    return urllib.parse.quote(describe(swept), safe="=,+")

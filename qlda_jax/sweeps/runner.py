@@ -1,0 +1,146 @@
+"""A sweep from start to end: the Python API, which the command line also uses."""
+
+import contextlib
+import pathlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from qlda_jax import files
+from qlda_jax.errors import QldaError, require_extra
+from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_game
+from qlda_jax.sweeps import pool
+from qlda_jax.sweeps.cluster import Cluster, joined
+from qlda_jax.sweeps.curves import plot_curves
+from qlda_jax.sweeps.grid import Axes, Member, make_members
+from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
+from qlda_jax.training import runs
+from qlda_jax.training.run_directory import SWEEP_FILE, RunDirectory
+
+_OUTPUTS = ("results.csv", "members.csv", "curves.png")
+_MOST_THREADS = 1024
+
+
+def sweep(
+    game: GameSource | None,
+    workdir: runs.Workdir,
+    axes: Axes,
+    *,
+    members_per_device: int = 0,
+    workers: int = 0,
+    coordinator: str | None = None,
+    num_processes: int | None = None,
+    process_id: int | None = None,
+    slurm: bool = False,
+    game_python: str | None = None,
+    game_timeout: float = DEFAULT_TIMEOUT,
+    tensorboard: bool = False,
+    on_replay: Callable[[Member, runs.Row], None] = lambda member, row: None,
+    **settings: Any,
+) -> Results | None:
+    """Trains, resumes or extends a run for every combination of the values in `axes`.
+
+    A member that fails is listed with its failure, and stops no other.
+
+    Args:
+      game: As for `train`; None if `axes` lists games.
+      workdir: The directory that holds the members' run directories.
+      axes: The values to try, by the name of a setting, or `game`.
+      members_per_device: How many members are vmapped on a device; 0 chooses by the device.
+      workers: How many programs run side by side; 0 is one per core or device.
+      coordinator: `HOST:PORT` of process 0, if several processes share the sweep.
+      num_processes: How many do.
+      process_id: Which of them this is.
+      slurm: Whether those three come from Slurm.
+      game_python: As for `train`.
+      game_timeout: As for `train`.
+      tensorboard: As for `train`.
+      on_replay: Called with a member and its new row of metrics, in that member's thread.
+      **settings: Fields of `Config` that all members share.
+
+    Returns:
+      The results; None in every process but the first.
+    """
+    folder = pathlib.Path(workdir).expanduser()
+    members = make_members(game, folder, axes, settings)
+    cluster = Cluster(coordinator, num_processes, process_id, slurm)
+    cluster.check()
+    for name, count in (("members_per_device", members_per_device), ("workers", workers)):
+        if count not in range(_MOST_THREADS + 1):
+            raise QldaError(f"{name} must be a whole number from 0 to {_MOST_THREADS:,}")
+    if tensorboard:
+        require_extra("tensorboardX", "tensorboard")
+    _check_directories(folder, members, game_python, game_timeout)
+    failures = {}
+
+    def train(member: Member) -> None:
+        options = (game_python, game_timeout, tensorboard, lambda row: on_replay(member, row))
+        failures[member.workdir] = train_member(member, *options)
+
+    with contextlib.ExitStack() as held:
+        with joined(cluster) as (process, count):
+            if process == 0:
+                held.enter_context(files.locked(folder))
+                names = [member.workdir.name for member in members]
+                files.write_json(folder / SWEEP_FILE, {"members": names})
+                for name in _OUTPUTS:  # They would describe an earlier sweep.
+                    (folder / name).unlink(missing_ok=True)
+            # Dealt in order of size, so that each process gets a like share of the work.
+            own = sorted(members, key=lambda member: member.config.num_topics)[process::count]
+            pool.run_all(own, train, members_per_device, workers)
+        if process:
+            return None
+        # A full disk can keep a failure from being written down.
+        outcomes = [
+            Outcome(m, {}, [], failure) if (failure := failures.get(m.workdir)) else Outcome.read(m)
+            for m in members
+        ]
+        results = summarize(outcomes)
+        files.write_csv(folder / "results.csv", results.table)
+        files.write_csv(folder / "members.csv", results.members)
+        files.write(folder / "curves.png", plot_curves(group_seeds(outcomes)))
+        return results
+
+
+def train_member(
+    member: Member,
+    game_python: str | None = None,
+    game_timeout: float = DEFAULT_TIMEOUT,
+    tensorboard: bool = False,
+    on_replay: Callable[[runs.Row], None] = lambda row: None,
+) -> str | None:
+    """Trains one member. Returns why it failed, if it did, and leaves that in its directory."""
+    try:
+        runs.train(
+            member.game,
+            member.workdir,
+            game_python=game_python,
+            game_timeout=game_timeout,
+            tensorboard=tensorboard,
+            on_replay=on_replay,
+            **member.settings,
+        )
+    except Exception as error:  # A user's own game or agent may raise anything.
+        kind = "" if isinstance(error, QldaError) else f"{type(error).__name__}: "
+        failure = kind + str(error).removeprefix(f"{member.workdir}: ")
+        # The lock keeps this out of a directory in which another process is training.
+        with contextlib.suppress(QldaError), files.locked(member.workdir):
+            files.write(RunDirectory(member.workdir).failure, failure + "\n")
+        return failure
+    return None
+
+
+def _check_directories(
+    folder: pathlib.Path, members: Sequence[Member], python: str | None, timeout: float
+) -> None:
+    """Refuses a faulty game, a changed setting or a stranger's files before anything is written."""
+    if not (folder / SWEEP_FILE).exists():
+        for name in ("config.json", *_OUTPUTS):
+            if (folder / name).exists():
+                raise QldaError(f"{folder / name} is not a sweep's; choose another directory")
+    fingerprints = {}
+    for member in members:
+        config, name = member.config, name_of(member.game)
+        if (name, config.max_steps) not in fingerprints:
+            with open_game(member.game, python, timeout, config.max_steps) as opened:
+                fingerprints[name, config.max_steps] = opened.fingerprint
+        RunDirectory(member.workdir).check(config, name, fingerprints[name, config.max_steps])
