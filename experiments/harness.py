@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from absl import app, flags, logging
 
 import qlda_jax
+from qlda_jax.kinds import KINDS
 from qlda_jax.sweeps import pool
 from qlda_jax.sweeps.grid import Member, describe
-from qlda_jax.sweeps.runner import train_member
+from qlda_jax.sweeps.runner import make_source, train_member
 from qlda_jax.training.run_directory import RunDirectory
 
 QLDA = [sys.executable, str(pathlib.Path(__file__).parents[1] / "launch.py")]
@@ -32,11 +33,12 @@ class Run(NamedTuple):
     game_name: str
     game: str
     settings: Mapping[str, Any]
+    kind: str = "game"
 
     @property
     def workdir(self) -> pathlib.Path:
         """A directory named by the game and the settings, so that scripts share their runs."""
-        return pathlib.Path(OUT.value, self.game_name, describe(self.settings))
+        return pathlib.Path(OUT.value, self.game_name, describe(self.settings).replace("/", "_"))
 
     def summary(self) -> Row | None:
         """Returns the scores, if the run has finished."""
@@ -76,10 +78,12 @@ def finish(groups: Iterable[Sequence[Run]]) -> None:
 
     def train(member: Member) -> None:
         run = runs[member.workdir]
-        failure = train_member(member, game_python(run))
-        print(f"{run.workdir}: {failure or each(scores([run]), 3)}", flush=True)
+        failure = train_member(member, make_source(member, game_python(run)))
+        print(
+            f"{run.workdir}: {failure or each(scores([run], KINDS[run.kind].score), 3)}", flush=True
+        )
 
-    members = [Member(run.workdir, run.game, run.settings) for run in todo]
+    members = [Member(run.workdir, run.game, run.settings, kind=run.kind) for run in todo]
     pool.run_all(members, train, workers=WORKERS.value)
 
 

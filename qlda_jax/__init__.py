@@ -10,6 +10,10 @@ from qlda_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from qlda_jax.agents.base import Agent, View
+    from qlda_jax.explain.writing import report
+    from qlda_jax.labeling.runs import apply_labels, label
+    from qlda_jax.logs.fitting import fit
+    from qlda_jax.logs.ranking import Ranker, rank
     from qlda_jax.sweeps.runner import sweep
     from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
     from qlda_jax.training.policy import Policy
@@ -18,6 +22,10 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` and a game's own process never load JAX.
 _HOMES = {
     "agents.base": ("Agent", "View"),
+    "explain.writing": ("report",),
+    "labeling.runs": ("apply_labels", "label"),
+    "logs.fitting": ("fit",),
+    "logs.ranking": ("Ranker", "rank"),
     "sweeps.runner": ("sweep",),
     "topics.simplex": ("exponentiated_gradient", "log_gradient"),
     "training.policy": ("Policy",),
@@ -30,13 +38,19 @@ __all__ = [
     "Game",
     "Policy",
     "QldaError",
+    "Ranker",
     "Turn",
     "View",
     "__version__",
+    "apply_labels",
     "evaluate",
     "exponentiated_gradient",
+    "fit",
+    "label",
     "load",
     "log_gradient",
+    "rank",
+    "report",
     "sweep",
     "train",
 ]

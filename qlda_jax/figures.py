@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from collections.abc import Iterator
 
 import matplotlib
@@ -22,7 +23,9 @@ _STYLE = {
 @contextlib.contextmanager
 def canvas(width: float, height: float) -> Iterator[Figure]:
     """Yields an empty figure, sized in inches. Draw and `render` it inside the block."""
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        # An SVG keeps its text as text, and the viewer's own fonts draw it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield Figure(figsize=(width, height), layout="constrained")
 
 

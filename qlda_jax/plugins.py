@@ -1,8 +1,10 @@
 """Names of users' own code: `python:MODULE:FACTORY`."""
 
+import importlib
 import os
 import pathlib
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 from qlda_jax.errors import QldaError
 
@@ -28,3 +30,15 @@ def parse_plugin(name: str) -> Plugin:
     if not file.is_file():
         raise QldaError(f"{name}: there is no file {module}")
     return Plugin(str(file.parent), file.stem, factory)
+
+
+def call_factory(name: str, *arguments: Any) -> Any:
+    """Imports and calls the factory that `name` stands for, so the name must be trusted."""
+    plugin = parse_plugin(name)
+    sys.path.insert(0, plugin.folder)
+    try:
+        return getattr(importlib.import_module(plugin.module), plugin.factory)(*arguments)
+    except Exception as error:
+        raise QldaError(f"{name}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(plugin.folder)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import make_config
+from qlda_jax.kinds import make_config
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.training.acting import fresh_minds
 from qlda_jax.training.episodes import Steps

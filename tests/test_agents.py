@@ -5,7 +5,7 @@ from helpers import sparse
 
 from qlda_jax.agents.base import View
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import make_config
+from qlda_jax.kinds import make_config
 from qlda_jax.text.bags import Sides
 from qlda_jax.training.acting import read
 

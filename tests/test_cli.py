@@ -8,7 +8,7 @@ from helpers import QUICK, as_flags, ford, qlda, snapshot, write_story
 
 import qlda_jax
 from qlda_jax.cli.main import COMMANDS
-from qlda_jax.config import make_config
+from qlda_jax.kinds import make_config
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -8,7 +8,7 @@ import pytest
 from helpers import metrics
 
 import qlda_jax
-from qlda_jax.config import SETTINGS
+from qlda_jax.kinds import settings_of
 from qlda_jax.training.run_directory import FORMAT_VERSION
 
 DATA = pathlib.Path(__file__).parent / "data"
@@ -26,6 +26,6 @@ def test_a_stored_run_acts_as_it_did_and_can_be_extended(tmp_path, version):
     assert qlda_jax.evaluate(run)["return_mean"] == 10
 
     rows, config = metrics(run), json.loads((run / "config.json").read_text())
-    settings = {name: config[name] for name in SETTINGS if name in config}
+    settings = {name: config[name] for name in settings_of("game") if name in config}
     qlda_jax.train(folder / "ford.yaml", run, **settings | {"num_replays": len(rows) + 1})
     assert metrics(run)[:-1] == rows

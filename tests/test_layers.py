@@ -3,8 +3,33 @@ import pathlib
 
 import qlda_jax
 
-SHARED = ["version", "errors", "files", "signals", "plugins", "config"]
-ORDER = [*SHARED, "text", "topics", "agents", "games", "training", "figures", "sweeps", "cli"]
+SHARED = [
+    "version",
+    "errors",
+    "files",
+    "signals",
+    "printable",
+    "plugins",
+    "settings",
+    "config",
+    "kinds",
+    "tables",
+    "splits",
+    "figures",
+]
+ORDER = [
+    *SHARED,
+    "text",
+    "topics",
+    "agents",
+    "games",
+    "training",
+    "logs",
+    "labeling",
+    "explain",
+    "sweeps",
+    "cli",
+]
 
 
 def test_each_package_imports_only_those_before_it():

@@ -12,10 +12,10 @@ from helpers import QUICK, assert_same_trees, ford, story_of, write_story
 import qlda_jax
 from experiments import generate
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import make_config
 from qlda_jax.games.simulator import LocalSimulator
 from qlda_jax.games.solver import solve
 from qlda_jax.games.story import StoryGame
+from qlda_jax.kinds import make_config
 from qlda_jax.training.exploration import make_exploration
 from qlda_jax.training.runs import make_player
 from qlda_jax.training.state import initial_state

@@ -39,8 +39,16 @@ class Agent(abc.ABC):
         """
 
     @abc.abstractmethod
-    def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, Any]:
+    def q_values(self, params: Params, memory: Memory, view: Any) -> tuple[jax.Array, Any]:
         """Returns Q `[A]`, and whatever `remember` needs. Padded actions may get any finite Q."""
+
+    def look_up(self, params: Params, view: View) -> Any:
+        """Returns what `q_values` gets as its view.
+
+        Training calls it for many steps at once. Rows of a word table that are gathered here cost
+        the backward pass one table of gradients per update, instead of one per step.
+        """
+        return view
 
     def initial_memory(self) -> Memory:
         """Returns the memory at the start of an episode."""

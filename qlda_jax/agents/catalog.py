@@ -1,7 +1,5 @@
 """Builds the agent that a configuration names."""
 
-import importlib
-import sys
 from collections.abc import Hashable
 
 from qlda_jax import plugins
@@ -24,22 +22,16 @@ def make_agent(config: Config) -> Agent:
             config.initial_alpha,
             config.topic_prior,
             config.topic_noise,
+            config.initial_chain if config.chain_rate else 0.0,
         )
     from qlda_jax.agents import networks  # Spares Q-LDA the import of flax.linen.
 
-    network = {"drrn": networks.Drrn, "ma_dqn": networks.MaDqn}[config.agent]
-    return network(config.num_topics, config.num_layers)
+    kinds = {"drrn": networks.Drrn, "ma_dqn": networks.MaDqn, "minerva": networks.Minerva}
+    return kinds[config.agent](config.num_topics, config.num_layers)
 
 
 def _plugin(config: Config) -> Agent:
-    plugin = plugins.parse_plugin(config.agent)
-    sys.path.insert(0, plugin.folder)
-    try:
-        agent = getattr(importlib.import_module(plugin.module), plugin.factory)(config)
-    except Exception as error:
-        raise QldaError(f"{config.agent}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(plugin.folder)
+    agent = plugins.call_factory(config.agent, config)
     if not isinstance(agent, Agent) or not isinstance(agent, Hashable):
         raise QldaError(f"{config.agent}: the factory must return a frozen qlda_jax.Agent")
     return agent

@@ -1,6 +1,7 @@
-"""The paper's baselines: DRRN and MA-DQN (He et al. 2016), on bags of words, with no memory."""
+"""Networks on bags of words: the paper's baselines (He et al. 2016), and MINERVA's policy."""
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,7 @@ from qlda_jax.text.bags import Bag, Sides
 
 # A fixed spread, because one scaled by fan-in would depend on the vocabulary's capacity.
 _WORD_INIT = nn.initializers.normal(0.05)
+_WORD_PRIOR = float(__import__("os").environ.get("WP", 0))
 
 
 class _Layers(nn.Module):
@@ -54,9 +56,11 @@ class Drrn(_Network):
             "layers": Sides(*map(self._init_layers, layer_keys)),
         }
 
-    def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, None]:
-        inputs = map(_embed, params["words"], (view.observation, view.actions))
-        observation, actions = map(self._hidden, params["layers"], inputs)
+    def look_up(self, params: Params, view: View) -> Sides[jax.Array]:
+        return Sides(*map(_embed, params["words"], (view.observation, view.actions)))
+
+    def q_values(self, params: Params, memory: Memory, view: Sides) -> tuple[jax.Array, None]:
+        observation, actions = map(self._hidden, params["layers"], view)
         return actions @ observation, None
 
 
@@ -82,3 +86,51 @@ class MaDqn(_Network):
         hidden = self._hidden(params["layers"], x + _embed(params["observation"], view.observation))
         q = params["output"][:known] @ jnp.append(hidden, 1.0)
         return jnp.pad(q, (0, len(view.offered) - known)), None
+
+
+class _Walker(nn.Module):
+    """MINERVA's LSTM over the moves so far, and the network that says which move it wants."""
+
+    @nn.compact
+    def __call__(self, memory: Memory, observation: jax.Array) -> tuple[Memory, jax.Array]:
+        carry, last_action = memory
+        units = len(observation)
+        carry, history = nn.OptimizedLSTMCell(units)(carry, jnp.append(last_action, observation))
+        hidden = nn.relu(nn.Dense(4 * units)(jnp.append(history, observation)))
+        return carry, nn.Dense(units, kernel_init=nn.initializers.zeros)(hidden)
+
+
+class Minerva(_Network):
+    """The policy of Das et al. (2018). A text's vector is the sum of its words' vectors."""
+
+    def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
+        *word_keys, key = jax.random.split(key, 3)
+        shapes = [(size, self.num_units) for size in vocabulary_sizes]
+        layers = _Walker().init(key, self.initial_memory(), jnp.zeros(self.num_units))
+        words = map(
+            nn.initializers.normal(0.2),
+            word_keys,
+            shapes,
+        )
+        return {"words": Sides(*words), "layers": dict(layers)}
+
+    def initial_memory(self) -> Memory:
+        zeros = jnp.zeros(self.num_units)
+        return (zeros, zeros), zeros
+
+    def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, Any]:
+        words, actions = params["words"], view.actions
+        observation = _embed(words.observation, view.observation)
+        carry, wish = _Walker().apply(params["layers"], memory, observation)
+        if len(words.action) > 16 * actions.words.size:
+            return _embed(words.action, actions) @ wish, (carry, actions)
+        # One product with the whole vocabulary beats gathering a row for each of many actions.
+        return jnp.sum((words.action @ wish)[actions.words] * actions.counts, -1), (carry, actions)
+
+    def remember(self, params: Params, features: Any, choice: jax.Array) -> Memory:
+        carry, actions = features
+        return carry, _embed(params["words"].action, actions.take(choice))
+
+    def penalty(self, params: Params) -> jax.Array:
+        """Without it, the vectors of entities learn the training queries by heart."""
+        return _WORD_PRIOR * sum(jnp.sum(table**2) for table in params["words"])

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Params, View
 from qlda_jax.text.bags import Sides
-from qlda_jax.topics.inference import Inference, infer
+from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
 
 _MIN_ALPHA = 1e-6  # The ε of equation 2.
 
@@ -27,6 +27,8 @@ class QLda(Agent):
       initial_alpha: α₁.
       topic_prior: β, of the Dirichlet prior on the columns of Φ.
       topic_noise: The standard deviation of a new word's log-probabilities.
+      initial_chain: W_AS and W_AA start as this times the identity. At W = 0, the gradient of a
+        memory that must last several steps is 0 too. Actions are short, so their θ carries it best.
     """
 
     num_topics: Sides[int]
@@ -34,13 +36,18 @@ class QLda(Agent):
     initial_alpha: float = 1.001
     topic_prior: float = 1.0
     topic_noise: float = 1.0
+    initial_chain: float = 0.0
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
-        shapes = zip(vocabulary_sizes, self.num_topics, strict=True)
+        shapes, (num_s, num_t) = (
+            zip(vocabulary_sizes, self.num_topics, strict=True),
+            self.num_topics,
+        )
+        relay = jnp.hstack([jnp.eye(num_t, num_s), jnp.eye(num_t)])
         return {
             "topics": Sides(*map(jnp.zeros, shapes)),
-            "values": jnp.zeros(self.num_topics[::-1]),
-            "chain": jnp.zeros([sum(self.num_topics)] * 2),
+            "values": jnp.zeros((num_t, num_s)),
+            "chain": jnp.vstack([jnp.zeros((num_s, num_s + num_t)), self.initial_chain * relay]),
         }
 
     def admit_words(
@@ -59,17 +66,15 @@ class QLda(Agent):
     def initial_memory(self) -> Sides[jax.Array]:
         return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.num_topics))
 
+    def look_up(self, params: Params, view: View) -> Sides[Evidence]:
+        return Sides(*map(evidence_of, params["topics"], (view.observation, view.actions)))
+
     def q_values(
-        self, params: Params, memory: Sides[jax.Array], view: View
+        self, params: Params, memory: Sides[jax.Array], view: Sides[Evidence]
     ) -> tuple[jax.Array, Sides[jax.Array]]:
         """Equations 9, 10 and 12. The features are θ of the observation and of each action."""
-        topics = params["topics"]
-        observation = infer(
-            topics.observation, view.observation, memory.observation, self.inference
-        )
-        actions = jax.vmap(lambda text: infer(topics.action, text, memory.action, self.inference))(
-            view.actions
-        )
+        observation = descend(view.observation, memory.observation, self.inference)
+        actions = jax.vmap(lambda text: descend(text, memory.action, self.inference))(view.action)
         q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
         return q, Sides(observation, actions)
 

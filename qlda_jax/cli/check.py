@@ -31,6 +31,7 @@ def define(values: flags.FlagValues) -> None:
 def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "game")
+    options.config_of(given)
     with open_game(given["game"], *options.game_arguments(given)) as game:
         if isinstance(game, Story):
             _check_story(game)

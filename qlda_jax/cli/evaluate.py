@@ -19,12 +19,19 @@ def define(values: flags.FlagValues) -> None:
         values, ["eval_episodes", "seed", "max_steps", "repeat_penalty"], defaults=False
     )
     options.define_policy(values)
+    options.define(
+        values, "export", str, "A new .jsonl(.gz) file for the episodes, as logs for fit."
+    )
+    options.define(
+        values, "random", bool, "Play at random instead, as for logs of a random player."
+    )
     options.define(values, "json", bool, "Print the scores as JSON.")
 
 
 def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "workdir")
+    options.config_of(given)
     from qlda_jax.training import runs
 
     as_json = given.pop("json", False)

@@ -9,12 +9,22 @@ from collections.abc import Sequence
 
 from absl import flags
 
-from qlda_jax.cli import check, evaluate, options, play, sweep, train
+from qlda_jax.cli import check, evaluate, explain, fit, label, options, play, rank, sweep, train
 from qlda_jax.cli.terminal import say
 from qlda_jax.errors import QldaError
 from qlda_jax.version import VERSION
 
-COMMANDS = {"train": train, "sweep": sweep, "eval": evaluate, "play": play, "check": check}
+COMMANDS = {
+    "train": train,
+    "sweep": sweep,
+    "eval": evaluate,
+    "explain": explain,
+    "fit": fit,
+    "rank": rank,
+    "label": label,
+    "play": play,
+    "check": check,
+}
 _HELP = {"help", "-h", "-help", "--help", "--helpfull", "--helpshort"}
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from absl import flags
 
-from qlda_jax.config import SETTINGS, make_config
 from qlda_jax.errors import QldaError
 from qlda_jax.games.catalog import BUNDLED, DEFAULT_TIMEOUT
+from qlda_jax.kinds import KINDS, make_config, settings_of
+from qlda_jax.settings import fields_of, split_off
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
@@ -25,28 +26,49 @@ def define(values: flags.FlagValues, name: str, kind: type, help: str) -> None:
 
 def define_game(values: flags.FlagValues) -> None:
     """Defines the flags that name a game and say how to run it."""
-    kinds = "python:MODULE:FACTORY, text-games:CHECKOUT:NAME, twx:NAME or a TextWorld .z8 file"
+    kinds = "python:MODULE:FACTORY, text-games:CHECKOUT:NAME, twx:NAME, kg:FOLDER or a TextWorld .z8 file"
     define(values, "game", str, f"{', '.join(BUNDLED)} (bundled), a JSON or YAML story, {kinds}.")
     define(values, "game_python", str, "The interpreter of an outside game's process.")
     timeout = f"Seconds that an outside game may take to answer. [{DEFAULT_TIMEOUT:g}]"
     define(values, "game_timeout", float, timeout)
 
 
-def define_settings(values: flags.FlagValues, names: Iterable[str], defaults: bool = True) -> None:
-    """Defines a flag for each named field of `Config`."""
-    for name in names:
-        default, about = SETTINGS[name].default, SETTINGS[name].metadata
+def define_settings(
+    values: flags.FlagValues, names: Iterable[str], kind: str = "game", defaults: bool = True
+) -> None:
+    """Defines a flag for each named setting of a kind of run, unless there is one."""
+    fields, usual = fields_of(KINDS[kind].table), make_config({}, kind)
+    for name in (name for name in names if name not in values):
+        default, about = getattr(usual, name), fields[name].metadata
         text = about["help"] + f" One of {', '.join(about['choices'])}." * bool(about["choices"])
-        paper = f"; paper: {about['paper']}" * (about["paper"] not in (None, default))
-        define(values, name, type(default), text + f" [{default}{paper}]" * defaults)
+        others = [
+            f"; {layer}: {value}"
+            for layer, value in about["layers"].items()
+            if kind != "logs" and layer not in ("logs", "format_1") and value != default
+        ]
+        shown = f" [{default}{''.join(others)}]" * (defaults and default != "")
+        define(values, name, type(default), text + shown)
 
 
-def define_training(values: flags.FlagValues, workdir: str) -> None:
-    """Defines the flags of a training run. `workdir` is the help of that flag."""
-    define_game(values)
-    define(values, "workdir", str, workdir)
+def define_training(values: flags.FlagValues, kind: str) -> None:
+    """Defines the flags of one run."""
+    define(values, "workdir", str, "The run directory.")
+    define(values, "explain", bool, "End by writing the run's report.")
+    define_tensorboard(values)
+    define_settings(values, settings_of(kind), kind)
+
+
+def define_tensorboard(values: flags.FlagValues) -> None:
+    """Defines --tensorboard."""
     define(values, "tensorboard", bool, "Also log each run's metrics in its folder tensorboard.")
-    define_settings(values, SETTINGS)
+
+
+def config_of(given: dict[str, Any], kind: str = "game") -> Any:
+    """Returns the settings among the flags given, in full. A bad one is a flag error."""
+    try:
+        return make_config(split_off(KINDS[kind].table, given)[0], kind)
+    except QldaError as error:
+        raise flags.Error(f"--{error}") from None
 
 
 def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
@@ -61,12 +83,7 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
         raise flags.Error("a --flagfile is not UTF-8 text") from None
     if left_over:
         raise flags.Error(f"unexpected argument {left_over[0]!r}; flags look like --name=value")
-    given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
-    try:
-        make_config({name: given[name] for name in given if name in SETTINGS})
-    except QldaError as error:
-        raise flags.Error(f"--{error}") from None
-    return given
+    return {name: value for name, value in values.flag_values_dict().items() if value is not None}
 
 
 def require(given: dict[str, Any], *names: str) -> None:
@@ -101,9 +118,15 @@ def help_text(command: str, description: str, values: flags.FlagValues) -> str:
 def define_policy(values: flags.FlagValues) -> None:
     """Defines the flags that go with opening a trained run."""
     define(values, "agent", str, "The run's python:MODULE:FACTORY agent, if it has one.")
+    define(values, "tokenizer", str, "The run's python:MODULE:FACTORY tokeniser, if it has one.")
     define(
         values,
         "vectors",
         str,
         "A GloVe-format file or hf:MODEL, to read unknown words as known ones.",
     )
+
+
+def opening(given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the flags of `define_policy` that were given."""
+    return {name: given[name] for name in ("agent", "tokenizer", "vectors") if name in given}

@@ -1,9 +1,10 @@
 """Play a game yourself.
 
-With --workdir, the agent's advice stands beside each choice.
+With --workdir, the agent's advice and its reasons stand beside each choice.
 """
 
 import functools
+import pathlib
 import secrets
 import shutil
 import textwrap
@@ -20,6 +21,7 @@ from qlda_jax.games.simulator import LocalSimulator
 from qlda_jax.games.story import Story, StoryGame
 
 if TYPE_CHECKING:
+    from qlda_jax.explain.names import Names
     from qlda_jax.training.policy import Policy
 
 
@@ -33,24 +35,26 @@ def define(values: flags.FlagValues) -> None:
 
 def run(given: dict[str, Any]) -> None:
     """Runs the command."""
-    policy = None
+    options.config_of(given)
+    policy = names = None
     if "workdir" in given:
+        from qlda_jax.explain.names import Names
         from qlda_jax.training import runs
 
-        policy = runs.load(given["workdir"], agent=given.get("agent"), vectors=given.get("vectors"))
+        policy = runs.load(given["workdir"], **options.opening(given))
+        names = Names(policy, pathlib.Path(given["workdir"]).expanduser())
         given["game"] = given.get("game") or runs.own_game(given["workdir"])
     options.require(given, "game")
 
     def choose(playing: dict[int, Transcript]) -> list[int]:
-        return [_ask(playing[0].turns[-1], policy)]
+        return [_ask(playing[0].turns[-1], policy, names)]
 
     with open_game(given["game"], *options.game_arguments(given)) as game:
         if isinstance(game, Story):
             say(game.script.title)
             game = LocalSimulator(given["game"], functools.partial(StoryGame, game))
         if policy:
-            discount = policy.config.discount
-            say(f"In brackets: the return the agent expects (discount {discount:g}). * is its pick")
+            say(f"In brackets: {policy.meaning}. * is its pick")
         try:
             seed = given.get("seed", secrets.randbits(30))
             [episode] = play_episodes(game, [seed], choose, num_copies=1)
@@ -71,15 +75,19 @@ def _show(turn: Turn) -> None:
         say(f"({turn.reward:+g})")
 
 
-def _ask(turn: Turn, policy: "Policy | None") -> int:
+def _ask(turn: Turn, policy: "Policy | None", names: "Names | None") -> int:
     _show(turn)
     say()
-    values = policy.values(turn.text, turn.actions) if policy else []
-    best = policy.advise(turn.text, turn.actions) if policy else None
+    reasons = policy.explain(turn.text, turn.actions) if policy else None
+    values, best = (reasons.values, reasons.choice) if reasons else ([], None)
     answers = {str(index + 1): index for index in range(len(turn.actions))}
     for number, index in answers.items():
         advice = f"  [{values[index]:+.3g}]{' *' * (index == best)}" if values else ""
         say(f"  {number}. {' '.join(turn.actions[index].split())}{advice}")
+    for index, line in enumerate(
+        names.describe(reasons, turn.actions) if names and reasons else ()
+    ):
+        say(f"{'' if index else 'Why *:':>8} {line}")
     if best is not None:
         answers[""] = best
     while True:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from qlda_jax.cli import options, terminal
-from qlda_jax.config import SETTINGS
 from qlda_jax.errors import QldaError
+from qlda_jax.kinds import KINDS, settings_of
 from qlda_jax.sweeps.grid import Member, make_members
 
 if TYPE_CHECKING:
@@ -32,18 +32,31 @@ def define(values: flags.FlagValues) -> None:
         ("slurm", bool, "Take those three from the srun that started this process."),
     ):
         options.define(values, name, kind, text)
-    options.define_training(values, "The directory for the members' run directories.")
+    options.define(values, "workdir", str, "The directory for the members' run directories.")
+    options.define_tensorboard(values)
+    options.define_game(values)
+    options.define(values, "logs", str, "In place of --game: logs, to sweep over runs of fit.")
+    options.define(values, "data", str, "In place of --game: a table, to sweep over runs of label.")
+    for kind in KINDS:
+        options.define_settings(values, settings_of(kind), kind)
 
 
 def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "sweep", "workdir")
-    axes = _parse_axes(given.pop("sweep"))
-    options.require(axes | given, "game")
-    game, workdir = given.pop("game", None), given.pop("workdir")
-    settings = {name: given[name] for name in given if name in SETTINGS}
+    kinds = [kind for kind, about in KINDS.items() if about.flag in given] or ["game"]
+    if len(kinds) > 1:
+        raise flags.Error("give one of --game, --logs and --data")
+    kind, flag = kinds[0], KINDS[kinds[0]].flag
+    axes = _parse_axes(given.pop("sweep"), kind)
+    options.require(axes | given, flag)
+    options.config_of(given, kind)
+    workdir, every = given.pop("workdir"), {name for other in KINDS for name in settings_of(other)}
+    if strays := sorted(every.difference(settings_of(kind)) & {*given, *axes}):
+        raise flags.Error(f"--{strays[0]} does not go with --{flag}")
+    settings = {name: given[name] for name in given if name in every}
     try:
-        members = make_members(game, pathlib.Path(workdir), axes, settings)
+        members = make_members(given.get(flag), pathlib.Path(workdir), axes, settings, kind)
     except QldaError as error:
         raise flags.Error(f"--sweep: {error}") from None
     from qlda_jax.sweeps import runner
@@ -54,16 +67,16 @@ def run(given: dict[str, Any]) -> None:
         def on_replay(member: Member, row: dict[str, Any]) -> None:
             name, total = member.workdir.name, member.config.num_replays
             done[name] = row["replay"] / total
-            show(sum(done.values()), f"{name}  {terminal.describe_replay(row, total)}")
+            show(sum(done.values()), f"{name}  {terminal.describe_replay(row, kind, total)}")
 
-        results = runner.sweep(game, workdir, axes, on_replay=on_replay, **given)
+        results = runner.sweep(given.pop("game", None), workdir, axes, on_replay=on_replay, **given)
     if results:
-        _say_results(results, workdir)
+        _say_results(results, workdir, kind)
 
 
-def _parse_axes(arguments: list[str]) -> dict[str, list[Any]]:
+def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
     parsers = flags.FlagValues()
-    options.define_settings(parsers, SETTINGS)
+    options.define_settings(parsers, settings_of(kind), kind)
     options.define_game(parsers)
     axes: dict[str, list[Any]] = {}
     for argument in arguments:
@@ -75,12 +88,12 @@ def _parse_axes(arguments: list[str]) -> dict[str, list[Any]]:
             parse = parsers[name].parser.parse if name in parsers else str
             axes.setdefault(name, []).extend(map(parse, words))
         except ValueError:
-            kind = parsers[name].parser.flag_type()
-            raise flags.Error(f"--sweep={argument}: each value must be of type {kind}") from None
+            wanted = parsers[name].parser.flag_type()
+            raise flags.Error(f"--sweep={argument}: each value must be of type {wanted}") from None
     return axes
 
 
-def _say_results(results: "Results", workdir: str) -> None:
+def _say_results(results: "Results", workdir: str, kind: str) -> None:
     def cells(row: dict[str, Any]) -> list[object]:
         *swept, seeds, failed, mean, low, high = row.values()
         return [
@@ -90,7 +103,7 @@ def _say_results(results: "Results", workdir: str) -> None:
             "" if low is None else f"{low:.4g} to {high:.4g}",
         ]
 
-    header = [*list(results.table[0])[:-5], "Seeds", "Return", "95% interval"]
+    header = [*list(results.table[0])[:-5], "Seeds", KINDS[kind].score, "95% interval"]
     terminal.say_table([header, *map(cells, results.table)])
     terminal.say()
     for choice in results.smallest:

@@ -1,19 +1,21 @@
 """Writes to the terminal, where users' text must stay text."""
 
 import contextlib
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-# Control characters, lone surrogates, and the marks that reorder what follows them.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+from qlda_jax.kinds import KINDS
+from qlda_jax.printable import printable
+
+Show = Callable[..., None]
+_PLAIN_SCORES = ("return", "episode", "cut_off", "second", "trained")
 
 
 def say(text: str = "", *, error: bool = False, end: str = "\n") -> None:
     """Prints `text`, with escapes in place of what could control the terminal."""
     stream = sys.stderr if error else sys.stdout
-    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    shown = printable(text)
     encoding = stream.encoding or "utf-8"
     print(
         shown.encode(encoding, "backslashreplace").decode(encoding),
@@ -31,14 +33,22 @@ def say_score(score: dict[str, Any]) -> None:
     say(f"Return         {mean:.4g}{spread} over {count:,} episodes")
     say(f"Best possible  {'unknown' if best is None else f'{best:.4g}'}")
     say(f"Random play    {score['random_return']:.4g}")
+    for name, value in score.items():  # The game's own.
+        if not any(part in name for part in _PLAIN_SCORES):
+            say(f"{name:18} {value:.3f}")
 
 
-def describe_replay(row: dict[str, Any], num_replays: int) -> str:
+def describe_replay(row: dict[str, Any], kind: str, num_replays: int) -> str:
     """Returns a row of metrics as a line."""
     return (
         f"replay {row['replay']}/{num_replays}  episodes {row['episodes']:,}  "
-        f"exploring return {row['behavior_return_mean']:.4g}"
+        f"{KINDS[kind].label} {row[KINDS[kind].curve]:.4g}"
     )
+
+
+def replay_listener(show: Show, kind: str, num_replays: int) -> Callable[[dict[str, Any]], None]:
+    """Returns an `on_replay` that moves a progress bar."""
+    return lambda row: show(row["replay"], describe_replay(row, kind, num_replays))
 
 
 def say_table(rows: Sequence[Sequence[object]]) -> None:
@@ -50,13 +60,14 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 @contextlib.contextmanager
-def progress(total: int) -> Iterator[Callable[[float, str], None]]:
-    """Yields a function of the work done and a line about it.
+def progress(total: int, first: str = "compiling") -> Iterator[Show]:
+    """Yields a function of the work done and, optionally, a line about it.
 
     On a terminal they make a bar. Elsewhere, the lines are printed.
     """
     if not sys.stderr.isatty():
-        yield lambda done, line: say(line + "\n", error=True, end="")  # One write per line.
+        # One write per line, so that threads do not mix theirs.
+        yield lambda done, line=None: say(f"{line}\n", error=True, end="") if line else None
         return
     from rich import console
     from rich import progress as bars
@@ -64,5 +75,5 @@ def progress(total: int) -> Iterator[Callable[[float, str], None]]:
     text = bars.TextColumn("{task.description}", markup=False)
     columns = (bars.BarColumn(), bars.TimeElapsedColumn(), text)
     with bars.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("compiling", total=total)
-        yield lambda done, line: bar.update(task, completed=done, description=line)
+        task = bar.add_task(first, total=total)
+        yield lambda done, line=None: bar.update(task, completed=done, description=line)

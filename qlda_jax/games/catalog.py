@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from qlda_jax import plugins
 from qlda_jax.errors import QldaError, at, require_extra
 from qlda_jax.games.child.text_games_bridge import GAMES as TEXT_GAMES
+from qlda_jax.games.knowledge import open_graph
 from qlda_jax.games.protocol import Game
 from qlda_jax.games.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
 from qlda_jax.games.story import Story, build_story
@@ -52,6 +53,9 @@ def open_game(
     simulator: Simulator
     if callable(game):
         simulator = LocalSimulator(name, game)
+    elif name.startswith("kg:"):
+        with at(name):
+            simulator = open_graph(name)
     elif found := _outside_game(name):
         identity, launch = found
         simulator = ChildSimulator(

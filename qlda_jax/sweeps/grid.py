@@ -7,9 +7,9 @@ import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from qlda_jax.config import Config, make_config
 from qlda_jax.errors import QldaError
-from qlda_jax.games.catalog import GameSource, name_of
+from qlda_jax.games.catalog import name_of
+from qlda_jax.kinds import make_config
 
 MAX_MEMBERS = 10_000
 Axes = Mapping[str, Iterable[Any]]
@@ -20,27 +20,34 @@ class Member(NamedTuple):
 
     Attributes:
       workdir: Its run directory.
-      game: Its game.
+      game: Its game, or its data.
       settings: The fields of `Config` that were given, swept or not.
       swept: Its value on each axis.
+      kind: One of `KINDS`.
     """
 
     workdir: pathlib.Path
-    game: GameSource
+    game: Any
     settings: Mapping[str, Any]
     swept: Mapping[str, Any] = {}
+    kind: str = "game"
 
     @property
-    def config(self) -> Config:
+    def config(self) -> Any:
         """Its settings in full."""
-        return make_config(self.settings)
+        return make_config(self.settings, self.kind)
+
+    @property
+    def size(self) -> int:
+        """A rough measure of its work."""
+        return getattr(self.config, "num_topics", 0)
 
 
 def make_members(
-    game: GameSource | None, workdir: pathlib.Path, axes: Axes, settings: Mapping[str, Any]
+    game: Any, workdir: pathlib.Path, axes: Axes, settings: Mapping[str, Any], kind: str = "game"
 ) -> list[Member]:
     """Returns a member per combination of values. An axis overrides a setting of its name."""
-    values = {name: _axis(name, given) for name, given in axes.items()}
+    values = {name: _axis(name, given, kind) for name, given in axes.items()}
     if not values:
         raise QldaError("a sweep needs at least one setting to sweep over")
     if (count := math.prod(map(len, values.values()))) > MAX_MEMBERS:
@@ -49,7 +56,7 @@ def make_members(
     for combination in itertools.product(*values.values()):
         swept = dict(zip(values, combination, strict=True))
         own = {"game": game, **settings, **swept}
-        members.append(Member(workdir / _folder_name(swept), own.pop("game"), own, swept))
+        members.append(Member(workdir / _folder_name(swept), own.pop("game"), own, swept, kind))
     return members
 
 
@@ -58,16 +65,16 @@ def describe(settings: Mapping[str, Any]) -> str:
     return ",".join(f"{name}={value}" for name, value in sorted(settings.items()))
 
 
-def _axis(name: str, given: Iterable[Any]) -> list[Any]:
+def _axis(name: str, given: Iterable[Any], kind: str) -> list[Any]:
     listed = isinstance(given, Iterable) and not isinstance(given, str)
     if not (values := list(itertools.islice(given, MAX_MEMBERS + 1)) if listed else []):
         raise QldaError(f"{name} needs a list of values to sweep over, not {given!r}")
-    if name == "game":
+    if name == "game" == kind:
         if any(map(callable, values)):
             raise QldaError("games to sweep over must be names or files")
         return list(dict.fromkeys(map(name_of, values)))
     # As the setting holds them, so that 1 and 1.0 name one member.
-    return list(dict.fromkeys(getattr(make_config({name: value}), name) for value in values))
+    return list(dict.fromkeys(getattr(make_config({name: value}, kind), name) for value in values))
 
 
 def _folder_name(swept: Mapping[str, Any]) -> str:

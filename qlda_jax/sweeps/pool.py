@@ -18,6 +18,7 @@ from qlda_jax.training.batching import Cohort
 _MOST_PER_DEVICE = 64
 # With the game and the agent, these fix the shapes and the order of a run's compiled calls.
 _SHAPE_SETTINGS = (
+    "learner",
     "max_steps",
     "num_copies",
     "optimizer",
@@ -82,7 +83,7 @@ def _cohorts(
 ) -> list[tuple[list[Member], int]]:
     """Returns each cohort with its members per device, in the order in which to start them."""
     groups = collections.defaultdict(list)
-    for member in sorted(members, key=lambda member: -member.config.num_topics):
+    for member in sorted(members, key=lambda member: -member.size):
         groups[_shape(member)].append(member)
     firsts: list[Any] = []
     rest: list[Any] = []
@@ -99,8 +100,10 @@ def _cohorts(
 
 def _shape(member: Member) -> Hashable:
     config = member.config
+    if member.kind == "label":
+        return config.task, config.embedding_size, config.num_units, config.batch_size
     settings = (getattr(config, name) for name in _SHAPE_SETTINGS)
-    return name_of(member.game), make_agent(config), *settings
+    return member.kind == "game" and name_of(member.game), make_agent(config), *settings
 
 
 def _num_cores() -> int:

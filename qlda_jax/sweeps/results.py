@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.stats
 
+from qlda_jax.kinds import KINDS, Kind
 from qlda_jax.sweeps.grid import Member, describe
 from qlda_jax.training.run_directory import RunDirectory
 
@@ -40,11 +41,12 @@ class Group(NamedTuple):
     swept: dict[str, Any]
     finished: list[Outcome]
     num_failed: int
+    kind: Kind
 
     @property
     def scores(self) -> np.ndarray:
-        """The return of each finished seed."""
-        return np.array([outcome.summary["return_mean"] for outcome in self.finished])
+        """The score of each finished seed."""
+        return np.array([outcome.summary[self.kind.score] for outcome in self.finished])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +71,12 @@ def group_seeds(outcomes: Sequence[Outcome]) -> list[Group]:
     for outcome in outcomes:
         by_setting[_without("seed", outcome.member.swept)].append(outcome)
     return [
-        Group(dict(swept), [o for o in own if not o.failure], sum(bool(o.failure) for o in own))
+        Group(
+            dict(swept),
+            [o for o in own if not o.failure],
+            sum(bool(o.failure) for o in own),
+            KINDS[own[0].member.kind],
+        )
         for swept, own in by_setting.items()
     ]
 
@@ -78,7 +85,12 @@ def summarize(outcomes: Sequence[Outcome]) -> Results:
     """Returns the tables of these outcomes."""
     groups = group_seeds(outcomes)
     members = [
-        {**o.member.swept, "workdir": o.member.workdir.name, **o.summary, "failure": o.failure}
+        {
+            **o.member.swept,
+            "workdir": o.member.workdir.name,
+            **{k: v for k, v in o.summary.items() if not isinstance(v, list)},
+            "failure": o.failure,
+        }
         for o in outcomes
     ]
     rivals = collections.defaultdict(list)
@@ -96,15 +108,15 @@ def interval(samples: np.ndarray) -> tuple[Any, Any]:
 
 
 def _row(group: Group) -> dict[str, Any]:
-    scores = group.scores
+    scores, stem = group.scores, group.kind.score.removesuffix("_mean")
     low, high = map(float, interval(scores)) if len(scores) > 1 else (None, None)
     return {
         **group.swept,
         "seeds": len(scores),
         "failed": group.num_failed,
-        "return_mean": float(scores.mean()) if len(scores) else None,
-        "return_low": low,
-        "return_high": high,
+        group.kind.score: float(scores.mean()) if len(scores) else None,
+        f"{stem}_low": low,
+        f"{stem}_high": high,
     }
 
 
@@ -131,8 +143,8 @@ def _moments(group: Group) -> tuple[float, float, int]:
     scores, summary = group.scores, group.finished[0].summary
     if len(scores) > 1:
         return scores.mean(), scores.std(ddof=1), len(scores)
-    count = summary["eval_episodes"]
-    return scores[0], (summary["return_stderr"] or 0) * math.sqrt(count), count
+    count = summary.get("eval_episodes", 2)
+    return scores[0], (summary.get("return_stderr") or 0) * math.sqrt(count), count
 
 
 def _without(name: str, swept: Any) -> tuple[tuple[str, Any], ...]:

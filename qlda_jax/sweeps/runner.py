@@ -7,14 +7,18 @@ from typing import Any
 
 from qlda_jax import files
 from qlda_jax.errors import QldaError, require_extra
-from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_game
+from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource
+from qlda_jax.labeling.runs import Labelling
+from qlda_jax.logs.fitting import Logged
 from qlda_jax.sweeps import pool
 from qlda_jax.sweeps.cluster import Cluster, joined
 from qlda_jax.sweeps.curves import plot_curves
 from qlda_jax.sweeps.grid import Axes, Member, make_members
 from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
-from qlda_jax.training import runs
-from qlda_jax.training.run_directory import SWEEP_FILE, RunDirectory
+from qlda_jax.tables import Data
+from qlda_jax.training.course import Row, Source, Workdir, conduct
+from qlda_jax.training.game_course import Playing
+from qlda_jax.training.run_directory import SWEEP_FILE, Record, RunDirectory
 
 _OUTPUTS = ("results.csv", "members.csv", "curves.png")
 _MOST_THREADS = 1024
@@ -22,9 +26,11 @@ _MOST_THREADS = 1024
 
 def sweep(
     game: GameSource | None,
-    workdir: runs.Workdir,
+    workdir: Workdir,
     axes: Axes,
     *,
+    logs: Data | None = None,
+    data: Data | None = None,
     members_per_device: int = 0,
     workers: int = 0,
     coordinator: str | None = None,
@@ -34,7 +40,7 @@ def sweep(
     game_python: str | None = None,
     game_timeout: float = DEFAULT_TIMEOUT,
     tensorboard: bool = False,
-    on_replay: Callable[[Member, runs.Row], None] = lambda member, row: None,
+    on_replay: Callable[[Member, Row], None] = lambda member, row: None,
     **settings: Any,
 ) -> Results | None:
     """Trains, resumes or extends a run for every combination of the values in `axes`.
@@ -42,9 +48,11 @@ def sweep(
     A member that fails is listed with its failure, and stops no other.
 
     Args:
-      game: As for `train`; None if `axes` lists games.
+      game: As for `train`; None if `axes` lists games, or with `logs` or `data`.
       workdir: The directory that holds the members' run directories.
       axes: The values to try, by the name of a setting, or `game`.
+      logs: As for `fit`, to sweep over such runs.
+      data: As for `label`, likewise.
       members_per_device: How many members are vmapped on a device; 0 chooses by the device.
       workers: How many programs run side by side; 0 is one per core or device.
       coordinator: `HOST:PORT` of process 0, if several processes share the sweep.
@@ -61,7 +69,10 @@ def sweep(
       The results; None in every process but the first.
     """
     folder = pathlib.Path(workdir).expanduser()
-    members = make_members(game, folder, axes, settings)
+    given = {"game": game or axes.get("game"), "logs": logs, "label": data}
+    if len(kinds := [kind for kind, own in given.items() if own is not None]) != 1:
+        raise QldaError("a sweep needs one of game, logs and data")
+    members = make_members(given[kinds[0]], folder, axes, settings, kinds[0])
     cluster = Cluster(coordinator, num_processes, process_id, slurm)
     cluster.check()
     for name, count in (("members_per_device", members_per_device), ("workers", workers)):
@@ -69,11 +80,19 @@ def sweep(
             raise QldaError(f"{name} must be a whole number from 0 to {_MOST_THREADS:,}")
     if tensorboard:
         require_extra("tensorboardX", "tensorboard")
-    _check_directories(folder, members, game_python, game_timeout)
+    distinct = {member.swept.get("game"): member for member in members}
+    sources = {
+        key: make_source(member, game_python, game_timeout) for key, member in distinct.items()
+    }
+    _check_directories(folder, members, sources)
     failures = {}
 
     def train(member: Member) -> None:
-        options = (game_python, game_timeout, tensorboard, lambda row: on_replay(member, row))
+        options = (
+            sources[member.swept.get("game")],
+            tensorboard,
+            lambda row: on_replay(member, row),
+        )
         failures[member.workdir] = train_member(member, *options)
 
     with contextlib.ExitStack() as held:
@@ -85,7 +104,7 @@ def sweep(
                 for name in _OUTPUTS:  # They would describe an earlier sweep.
                     (folder / name).unlink(missing_ok=True)
             # Dealt in order of size, so that each process gets a like share of the work.
-            own = sorted(members, key=lambda member: member.config.num_topics)[process::count]
+            own = sorted(members, key=lambda member: member.size)[process::count]
             pool.run_all(own, train, members_per_device, workers)
         if process:
             return None
@@ -101,24 +120,24 @@ def sweep(
         return results
 
 
+def make_source(
+    member: Member, python: str | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> Source:
+    """Returns what a member learns from."""
+    if member.kind == "game":
+        return Playing(member.game, python, timeout)
+    return Logged(member.game) if member.kind == "logs" else Labelling(member.game)
+
+
 def train_member(
     member: Member,
-    game_python: str | None = None,
-    game_timeout: float = DEFAULT_TIMEOUT,
+    source: Source,
     tensorboard: bool = False,
-    on_replay: Callable[[runs.Row], None] = lambda row: None,
+    on_replay: Callable[[Row], None] = lambda row: None,
 ) -> str | None:
     """Trains one member. Returns why it failed, if it did, and leaves that in its directory."""
     try:
-        runs.train(
-            member.game,
-            member.workdir,
-            game_python=game_python,
-            game_timeout=game_timeout,
-            tensorboard=tensorboard,
-            on_replay=on_replay,
-            **member.settings,
-        )
+        conduct(source, member.workdir, member.settings, tensorboard, on_replay)
     except Exception as error:  # A user's own game or agent may raise anything.
         kind = "" if isinstance(error, QldaError) else f"{type(error).__name__}: "
         failure = kind + str(error).removeprefix(f"{member.workdir}: ")
@@ -130,17 +149,16 @@ def train_member(
 
 
 def _check_directories(
-    folder: pathlib.Path, members: Sequence[Member], python: str | None, timeout: float
+    folder: pathlib.Path, members: Sequence[Member], sources: dict[Any, Source]
 ) -> None:
     """Refuses a faulty game, a changed setting or a stranger's files before anything is written."""
     if not (folder / SWEEP_FILE).exists():
         for name in ("config.json", *_OUTPUTS):
             if (folder / name).exists():
                 raise QldaError(f"{folder / name} is not a sweep's; choose another directory")
-    fingerprints = {}
     for member in members:
-        config, name = member.config, name_of(member.game)
-        if (name, config.max_steps) not in fingerprints:
-            with open_game(member.game, python, timeout, config.max_steps) as opened:
-                fingerprints[name, config.max_steps] = opened.fingerprint
-        RunDirectory(member.workdir).check(config, name, fingerprints[name, config.max_steps])
+        config, source = member.config, sources[member.swept.get("game")]
+        wanted = Record(
+            member.kind, config, source.name, source.fingerprint(config), [config.num_replays]
+        )
+        RunDirectory(member.workdir).agree(wanted)

@@ -1,14 +1,17 @@
 """Interned texts and their vocabulary."""
 
+import array
 import collections
+import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from qlda_jax.errors import QldaError
 from qlda_jax.text.bags import Bag, capacity
-from qlda_jax.text.tokens import tokenize
+from qlda_jax.text.tokens import Tokenizer, tokenize
 
 MAX_BAG_SLOTS = 2**29  # 4 GiB
 
@@ -16,13 +19,18 @@ MAX_BAG_SLOTS = 2**29  # 4 GiB
 class Corpus:
     """Distinct texts as sparse rows. Texts and words are numbered in order of arrival."""
 
-    def __init__(self, texts: Iterable[str] = (), words: Iterable[str] = ()) -> None:
+    def __init__(
+        self, texts: Iterable[str] = (), words: Iterable[str] = (), tokenizer: Tokenizer = tokenize
+    ) -> None:
         self.ids: dict[str, int] = {}
         self.vocabulary = {word: index for index, word in enumerate(words)}
+        self.tokenizer = tokenizer
         self.width = 0  # The most distinct words in one text.
+        self.closed = False  # Whether the vocabulary has stopped growing.
         # Given a word outside the vocabulary, the id to read it as; None ignores it.
         self.stand_in: Callable[[str], int | None] = lambda word: None
-        self._rows: dict[str, np.ndarray] = {"": np.zeros((2, 0), np.int32)}
+        self._words, self._counts = array.array("i"), array.array("i")
+        self._starts = array.array("q", [0])
         for text in texts:
             self.intern(text)
 
@@ -32,43 +40,85 @@ class Corpus:
     def copy(self) -> "Corpus":
         """Returns a corpus that can grow without changing this one."""
         twin = Corpus()
-        twin.ids, twin.vocabulary = self.ids.copy(), self.vocabulary.copy()
-        twin.width, twin._rows = self.width, self._rows.copy()
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return twin
+
+    def emptied(self, closed: bool = False) -> "Corpus":
+        """Returns a corpus with this vocabulary and no texts."""
+        twin = Corpus((), self.vocabulary, self.tokenizer)
+        twin.closed, twin.stand_in = closed, self.stand_in
         return twin
 
     def intern(self, text: str) -> int:
         """Returns the id of `text`, adding it and its words if they are new."""
         if text not in self.ids:
-            for word in _word_counts(text):
-                self.vocabulary.setdefault(word, len(self.vocabulary))
-            self._rows[text] = self._row(text)
-            self.width = max(self.width, self._rows[text].shape[1])
+            if self.closed:
+                words, counts = self._row(text)
+            else:
+                known, counted = self.vocabulary, collections.Counter(self.tokenizer(text))
+                words, counts = [known.setdefault(w, len(known)) for w in counted], counted.values()
+            self._words.extend(words)
+            self._counts.extend(counts)
+            self._starts.append(len(self._words))
+            self.width = max(self.width, len(words))
             self.ids[text] = len(self.ids)
         return self.ids[text]
+
+    def word_id(self, word: str) -> int | None:
+        """Returns the id that a word is read as, if any."""
+        return self.vocabulary[word] if word in self.vocabulary else self.stand_in(word)
+
+    def sparse(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns a copy of the counts, the word ids and the rows' starts: a CSR matrix."""
+        return np.array(self._counts), np.array(self._words), np.array(self._starts)
+
+    def widths(self) -> np.ndarray:
+        """Returns the number of distinct words in each text."""
+        return np.diff(self._starts)
+
+    def take(self, ids: np.ndarray, num_rows: int, width: int) -> Bag:
+        """Returns the texts with these ids as bags, `[num_rows, width]` or wider if need be."""
+        starts = np.frombuffer(self._starts, np.int64)
+        first, sizes = starts[ids], starts[ids + 1] - starts[ids]
+        bag = _blank(num_rows, capacity(sizes.max(initial=0), width))
+        row = np.repeat(np.arange(len(ids)), sizes)
+        slot = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
+        for table, source in zip(bag, (self._words, self._counts), strict=True):
+            table[row, slot] = np.frombuffer(source, np.int32)[first[row] + slot]
+        return Bag(*bag)
 
     def encode(self, texts: Sequence[str], num_rows: int, width: int) -> Bag:
         """Returns any texts as bags of known words, `[num_rows, width]` or wider if need be."""
         rows = [self._row(text) for text in texts]
-        width = capacity(max((row.shape[1] for row in rows), default=0), width)
-        if num_rows * width > MAX_BAG_SLOTS:
-            raise QldaError(
-                f"{num_rows:,} texts of up to {width:,} distinct words are too many: "
-                f"the limit on their product is {MAX_BAG_SLOTS:,}"
-            )
-        table = np.zeros((2, num_rows, width), np.int32)
-        for index, row in enumerate(rows):
-            table[:, index, : row.shape[1]] = row
-        return Bag(table[0], table[1].astype(np.float32))
+        bag = _blank(num_rows, capacity(max((len(row[0]) for row in rows), default=0), width))
+        for index, (words, counts) in enumerate(rows):
+            bag[0][index, : len(words)], bag[1][index, : len(words)] = words, counts
+        return Bag(*bag)
 
-    def _row(self, text: str) -> np.ndarray:
-        if text in self._rows:
-            return self._rows[text]
-        known, counts = self.vocabulary, _word_counts(text)
-        ids = (known[word] if word in known else self.stand_in(word) for word in counts)
-        pairs = [pair for pair in zip(ids, counts.values(), strict=True) if pair[0] is not None]
-        return np.array(pairs, np.int32).reshape(-1, 2).T
+    def _row(self, text: str) -> tuple[Any, Any]:
+        if (index := self.ids.get(text)) is not None:
+            span = slice(self._starts[index], self._starts[index + 1])
+            return self._words[span], self._counts[span]
+        pairs = [(self.word_id(word), n) for word, n in _word_counts(self.tokenizer, text).items()]
+        return tuple(zip(*(pair for pair in pairs if pair[0] is not None), strict=True)) or ((), ())
+
+
+def counts_of(corpus: Corpus) -> Any:
+    """Returns the word counts of a corpus's texts, as a sparse array `[texts, words]`."""
+    import scipy.sparse
+
+    return scipy.sparse.csr_array(corpus.sparse(), (len(corpus), len(corpus.vocabulary)))
+
+
+def _blank(num_rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    if num_rows * width > MAX_BAG_SLOTS:
+        raise QldaError(
+            f"{num_rows:,} texts of up to {width:,} distinct words are too many: "
+            f"the limit on their product is {MAX_BAG_SLOTS:,}"
+        )
+    return np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32)
 
 
 @functools.lru_cache(maxsize=2**14)
-def _word_counts(text: str) -> collections.Counter[str]:
-    return collections.Counter(tokenize(text))
+def _word_counts(tokenizer: Tokenizer, text: str) -> collections.Counter[str]:
+    return collections.Counter(tokenizer(text))

@@ -1,27 +1,95 @@
 """Splits text in any script into case-folded tokens."""
 
+import functools
+import re
+import threading
 import unicodedata
+from collections.abc import Callable
 
 import regex
+
+from qlda_jax import plugins
+from qlda_jax.errors import QldaError, require_extra
+
+Tokenizer = Callable[[str], list[str]]
 
 # These scripts put no spaces between words, so each character stands alone.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
-_WORD_PART = rf"{_LETTER}[{_LETTER}\p{{M}}]*"
+_WORD = r"(?:(?<![\w-])-(?=\d))?{part}(?:(?:['_]|(?<=\d)[.,:](?=\d)){part})*"
 _TOKEN = regex.compile(
-    rf"""(?:(?<![\w-])-(?=\d))? {_WORD_PART} (?:(?:'|(?<=\d)[.,:](?=\d)) {_WORD_PART})*
-       | [[{_UNSPACED}]--\p{{P}}] \p{{M}}*
-       | [\p{{So}}\p{{Sm}}\p{{Sc}}]""",
-    regex.VERBOSE | regex.VERSION1,
+    _WORD.format(part=rf"{_LETTER}[{_LETTER}\p{{M}}]*")
+    + rf"|[[{_UNSPACED}]--\p{{P}}]\p{{M}}*|[\p{{So}}\p{{Sm}}\p{{Sc}}]",
+    regex.VERSION1,
 )
+# The same, several times faster.
+_ASCII_TOKEN = re.compile(_WORD.format(part="[a-z0-9]+") + "|[$+<=>|~]")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
 _PUNCTUATION = regex.compile(r"\p{P}+")
+_HAN_AND_KANA = regex.compile(r"([\p{Han}\p{Hiragana}\p{Katakana}ー]+)")
 
 
 def tokenize(text: str) -> list[str]:
     """Returns the words, numbers and symbols of `text`, or its punctuation if that is all."""
+    text = fold(text)
+    return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text) or _PUNCTUATION.findall(text)
+
+
+def fold(text: str) -> str:
+    """Returns text in the form in which tokens are compared."""
+    if text.isascii():
+        return text.lower()
     text = unicodedata.normalize("NFKC", text).casefold()
-    if not text.isascii():
-        # Folding the Turkish capital İ leaves a second dot on the i.
-        text = _INVISIBLE.sub("", text).replace("\u2019", "'").replace("i\u0307", "i")
-    return _TOKEN.findall(text) or _PUNCTUATION.findall(text)
+    # Folding the Turkish capital İ leaves a second dot on the i.
+    return _INVISIBLE.sub("", text).replace("\u2019", "'").replace("i\u0307", "i")
+
+
+def make_tokenizer(name: str) -> Tokenizer:
+    """Returns the tokeniser of the setting. A `python:` one is imported, so it must be trusted."""
+    if name.startswith(plugins.PREFIX):
+        return functools.partial(_users_tokens, name, plugins.call_factory(name))
+    if name in ("chinese", "japanese"):
+        return functools.partial(_segmented, _segmenter(name))
+    return {"standard": tokenize, "split_underscores": _without_underscores}[name]
+
+
+def _without_underscores(text: str) -> list[str]:
+    return [
+        part
+        for token in tokenize(text)
+        for part in (token.split("_") if token[-1].isalnum() else [token])
+    ]
+
+
+@functools.cache
+def _segmenter(language: str) -> Tokenizer:
+    require_extra("rjieba" if language == "chinese" else "fugashi", extra=language)
+    if language == "chinese":
+        import rjieba
+
+        return rjieba.cut
+    import fugashi
+
+    tagger, turn = fugashi.Tagger("-Owakati"), threading.Lock()
+
+    def split(run: str) -> list[str]:
+        with turn:  # A tagger has one buffer, and a sweep's members are threads.
+            return tagger.parse(run).split()
+
+    return split
+
+
+def _segmented(segment: Tokenizer, text: str) -> list[str]:
+    pieces = enumerate(_HAN_AND_KANA.split(fold(text)))
+    words = [word for i, piece in pieces for word in (segment if i % 2 else _TOKEN.findall)(piece)]
+    return words or tokenize(text)
+
+
+def _users_tokens(name: str, split: Tokenizer, text: str) -> list[str]:
+    try:
+        words = split(text)
+        if not isinstance(words, str):
+            return [str.__str__(word) for word in words]
+    except Exception as error:
+        raise QldaError(f"{name}: {type(error).__name__}: {error}") from error
+    raise QldaError(f"{name}: the tokeniser must return a list of strings, not a string")

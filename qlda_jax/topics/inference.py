@@ -4,6 +4,7 @@ Axes: K topics, V words in the vocabulary, W word slots of a text.
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import chex
 import jax
@@ -36,6 +37,18 @@ class Inference:
     smoothing: float = 1e-3
 
 
+class Evidence(NamedTuple):
+    """All that inference reads of a text and of Φ."""
+
+    emission: jax.Array  # [K, W], each word's probability in each topic: words last is fastest.
+    counts: chex.Array  # [W]
+
+
+def evidence_of(topics: chex.Array, text: Bag) -> Evidence:
+    """Looks up the words of bags `[..., W]` in Φ `[V, K]`."""
+    return Evidence(jnp.asarray(topics)[text.words].mT, text.counts)
+
+
 def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> jax.Array:
     """Maximises ln p(text | θ, Φ) + ln p(θ | α) over the simplex, from uniform θ.
 
@@ -48,9 +61,14 @@ def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> j
     Returns:
       θ `[K]`.
     """
-    chex.assert_rank([topics, text.words, alpha], [2, 1, 1])
-    emission = jnp.asarray(topics)[text.words].T  # [K, W]: words last is the fast layout.
-    counts, pseudocounts = jnp.asarray(text.counts), jnp.asarray(alpha) - 1
+    return descend(evidence_of(topics, text), alpha, how)
+
+
+def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
+    """`infer`, on a text that is already looked up."""
+    chex.assert_rank([*evidence, alpha], [2, 1, 1])
+    emission, counts = map(jnp.asarray, evidence)
+    pseudocounts = jnp.asarray(alpha) - 1
     step = jnp.asarray(how.step_size, emission.dtype)
     if how.rule != "fixed":
         step /= counts.sum() + jnp.abs(pseudocounts).sum() + 1

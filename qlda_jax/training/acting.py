@@ -12,6 +12,7 @@ import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.text.bags import Bag, Sides
+from qlda_jax.training.batching import compiled
 from qlda_jax.training.exploration import NUM_SLOTS
 
 _NUM_RECENT = 64
@@ -29,7 +30,7 @@ def view_of(banks: Sides[Bag], observation: chex.Array, actions: chex.Array) -> 
     return View(banks.observation.take(observation), banks.action.take(actions), actions >= 0)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@compiled(num_static=2)
 def fresh_minds(agent: Agent, num_lanes: int) -> Mind:
     """Returns the minds of `num_lanes` episodes that have not begun."""
     mind = Mind(agent.initial_memory(), jnp.full(_NUM_RECENT, NUM_SLOTS, jnp.uint32))
@@ -37,13 +38,36 @@ def fresh_minds(agent: Agent, num_lanes: int) -> Mind:
 
 
 def read(
-    agent: Agent, params: Params, memory: Memory, first: chex.Array, view: View
+    agent: Agent, params: Params, memory: Memory, first: chex.Array, view: View, seen: Any = None
 ) -> tuple[jax.Array, Any]:
-    """Returns one lane's Q `[A]` (-inf for padding) and features. `first` clears its memory."""
+    """Returns one lane's Q `[A]` (-inf for padding) and features.
+
+    `first` clears its memory. `seen` is the view as the agent looked it up, if it has already.
+    """
     memory = jax.tree.map(lambda a, b: jnp.where(first, a, b), agent.initial_memory(), memory)
-    q, features = agent.q_values(params, memory, view)
+    seen = agent.look_up(params, view) if seen is None else seen
+    q, features = agent.q_values(params, memory, seen)
     chex.assert_equal_shape([q, view.offered])
     return jnp.where(view.offered, q, -jnp.inf), features
+
+
+def unroll(
+    agent: Agent,
+    params: Params,
+    memory: Memory,
+    first: chex.Array,
+    views: View,
+    choice: chex.Array,
+) -> tuple[Memory, tuple[jax.Array, Any]]:
+    """Replays one lane's steps `[T]`. Returns the last memory, and Q `[T, A]` with the features."""
+
+    def forward(memory: Memory, step: tuple) -> tuple[Memory, tuple[jax.Array, Any]]:
+        *reading, choice = step
+        q, features = read(agent, params, memory, *reading)
+        return agent.remember(params, features, jnp.maximum(choice, 0)), (q, features)
+
+    seen = jax.vmap(agent.look_up, (None, 0))(params, views)
+    return jax.lax.scan(forward, memory, (first, views, seen, choice))
 
 
 def decide(
@@ -55,21 +79,21 @@ def decide(
     view: View,
     slots: chex.Array,
     push: chex.Array,
-) -> tuple[jax.Array, jax.Array, Mind]:
+) -> tuple[jax.Array, jax.Array, Mind, Any]:
     """Takes the action with the highest Q + `push` in one lane.
 
     An action already taken at the same text loses up to `repeat_penalty`. Where hidden state or
     unknown words leave a near-tie, this keeps a deterministic policy from circling for ever.
 
     Returns:
-      Q `[A]`, the choice, and the next mind.
+      Q `[A]`, the choice, the next mind, and the agent's features.
     """
     q, features = read(agent, params, mind.memory, first, view)
     recent = jnp.where(first, NUM_SLOTS, mind.recent)
     repeats = jnp.sum(slots[:, None] == recent, 1)
     choice = jnp.argmax(q + push - repeat_penalty * repeats / (repeats + 1))
     recent = jnp.append(recent[1:], slots[choice])
-    return q, choice, Mind(agent.remember(params, features, choice), recent)
+    return q, choice, Mind(agent.remember(params, features, choice), recent), features
 
 
 def act(
@@ -98,4 +122,4 @@ def act(
       The choices `[B]` and the next minds.
     """
     lane = functools.partial(decide, agent, params, repeat_penalty)
-    return jax.vmap(lane)(minds, first, view, slots, push)[1:]
+    return jax.vmap(lane)(minds, first, view, slots, push)[1:3]

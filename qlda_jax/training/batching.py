@@ -18,6 +18,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _MEMBERS = PartitionSpec("members")
+# Programs of many small loops compile in a third of the time this way, and run as fast.
+_CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 _executables: dict[Hashable, jax.stages.Compiled] = {}
 _compiling: dict[Hashable, threading.Lock] = {}
 
@@ -47,6 +49,19 @@ class Program:
 def program(num_static: int) -> Callable[[Callable[..., Any]], Program]:
     """Turns a function into a `Program`."""
     return functools.partial(Program, num_static=num_static)
+
+
+def compiled(num_static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `jax.jit`, with the compiler's options of a `Program`. Its calls are never shared."""
+
+    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.cache  # Not at import: asking for the backend starts it.
+        def jitted() -> Callable[..., Any]:
+            return jax.jit(function, static_argnums=range(num_static), compiler_options=_options())
+
+        return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
+
+    return wrap
 
 
 def is_batched() -> bool:
@@ -191,4 +206,8 @@ def _compile(signature: _Signature, mesh: Mesh | None, leaves: list[Any]) -> jax
         function = jax.shard_map(
             jax.vmap(function), mesh=mesh, in_specs=_MEMBERS, out_specs=_MEMBERS, check_vma=False
         )
-    return jax.jit(function).lower(leaves).compile()
+    return jax.jit(function).lower(leaves).compile(_options())
+
+
+def _options() -> dict[str, Any]:
+    return _CPU_OPTIONS if jax.default_backend() == "cpu" else {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax.text.bags import Sides, round_up
+from qlda_jax.text.bags import Bag, Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
 
 NO_CHOICE = -1
@@ -79,13 +79,60 @@ class Episodes(NamedTuple):
         """Whether each episode met the time limit, `[E]`."""
         return self.choice[self.start + self.length - 1] == NO_CHOICE
 
+    @property
+    def time(self) -> np.ndarray:
+        """Each step's place in its episode, `[N]`."""
+        return np.arange(len(self.choice)) - np.repeat(self.start, self.length)
+
+    @property
+    def chosen(self) -> np.ndarray:
+        """The text of each step's choice, `[N]`; of its first action if it has no choice."""
+        return self.actions[self.first_action + np.maximum(self.choice, 0)]
+
+    def returns_to_go(self, discount: float) -> np.ndarray:
+        """Returns the discounted return from each step on, `[N]`."""
+        returns, left = self.reward.copy(), np.repeat(self.length, self.length) - self.time
+        span, open_steps = 1, np.arange(len(left))
+        while len(open_steps := open_steps[left[open_steps] > span]):  # The span summed doubles.
+            returns[open_steps] += discount**span * returns[open_steps + span]
+            span *= 2
+        return returns
+
+    def steps_of(self, episodes: np.ndarray) -> np.ndarray:
+        """Returns the step numbers of some episodes, end to end."""
+        return _ranges(self.start[episodes], self.length[episodes])
+
+    def select(self, episodes: np.ndarray) -> "Episodes":
+        """Returns some episodes, in the order given."""
+        steps = self.steps_of(episodes)
+        actions = self.actions[_ranges(self.first_action[steps], self.num_actions[steps])]
+        per_step = (self.observation, self.num_actions, self.choice, self.reward)
+        observation, num_actions, choice, reward = (column[steps] for column in per_step)
+        return Episodes(self.length[episodes], observation, num_actions, actions, choice, reward)
+
+    def sample(self, most_steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Returns random episodes' numbers in order: as many as fit, and at least one."""
+        order = rng.permutation(len(self.length))
+        order = order[self.length[order] <= max(most_steps, self.length.min())]
+        return np.sort(
+            order[: max(1, np.searchsorted(np.cumsum(self.length[order]), most_steps, "right"))]
+        )
+
+    def only_chosen(self) -> "Episodes":
+        """Returns the episodes without the actions that were not taken."""
+        ones = np.ones_like(self.num_actions)
+        return self._replace(
+            num_actions=ones, actions=self.chosen, choice=np.minimum(self.choice, 0)
+        )
+
     def translate(self, source: Sides[list[str]], target: Sides[Corpus]) -> "Episodes":
         """Adds the texts met to `target`, in order of meeting, and uses their ids there."""
 
         def renumber(ids: np.ndarray, source: list[str], target: Corpus) -> np.ndarray:
-            new_ids = np.zeros(len(source), np.int32)
-            for old in dict.fromkeys(ids.tolist()):
-                new_ids[old] = target.intern(source[old])
+            new_ids, first = np.zeros(len(source), np.int32), np.full(len(source), len(ids))
+            np.minimum.at(first, ids, np.arange(len(ids)))
+            met = ids[np.sort(first[first < len(ids)])]
+            new_ids[met] = [target.intern(source[old]) for old in met.tolist()]
             return new_ids[ids]
 
         observation, actions = map(renumber, (self.observation, self.actions), source, target)
@@ -93,20 +140,10 @@ class Episodes(NamedTuple):
 
 
 class Replay:
-    """Samples episodes, and lays them end to end in lanes.
+    """Lays episodes end to end in lanes."""
 
-    Each step `[N]` should count in the loss by its `importance`. Episodes are drawn by the mean
-    importance of their steps, and `weights` makes up the rest. So a step's expected weight does
-    not depend on what happened after it, which would bias the values of chancy actions.
-    """
-
-    def __init__(
-        self, episodes: Episodes, importance: np.ndarray, num_actions: int, rng: np.random.Generator
-    ) -> None:
-        self._episodes, self._rng = episodes, rng
-        priority = np.add.reduceat(importance, episodes.start) / episodes.length
-        self.weights = (importance / np.repeat(priority, episodes.length)).astype(np.float32)
-        self._cumulative = np.cumsum(priority)
+    def __init__(self, episodes: Episodes, num_actions: int) -> None:
+        self._episodes = episodes
         self._slots = np.arange(num_actions)
         self._start = episodes.start
         self._first_action = episodes.first_action
@@ -119,10 +156,41 @@ class Replay:
 
     def in_order(self, multiple: int, num_lanes: int) -> np.ndarray:
         """Returns every step number once, `[k · multiple + 1, num_lanes]`, padded with -1."""
-        edges = np.append(self._start, len(self.weights))
+        edges = np.append(self._start, len(self._first))
         edges = edges[np.searchsorted(edges, np.linspace(0, edges[-1], num_lanes + 1))]
         numbers = edges[:-1] + np.arange(round_up(np.diff(edges).max(), multiple) + 1)[:, None]
         return np.where(numbers < edges[1:], numbers, -1)
+
+    def steps(self, numbers: np.ndarray) -> Steps:
+        """Returns the steps with these numbers. Number -1 is padding."""
+        episodes, real = self._episodes, numbers >= 0
+        offered = self._slots < (episodes.num_actions[numbers] * real)[..., None]
+        actions = episodes.actions[(self._first_action[numbers][..., None] + self._slots) * offered]
+        return Steps(
+            observation=np.where(real, episodes.observation[numbers], -1),
+            actions=np.where(offered, actions, -1),
+            choice=np.where(real, episodes.choice[numbers], NO_CHOICE),
+            reward=episodes.reward[numbers] * real,
+            first=self._first[numbers] | ~real,
+            ended=self._ended[numbers] & real,
+        )
+
+
+class Sampler(Replay):
+    """Draws episodes at random.
+
+    Each step `[N]` should count in the loss by its `importance`. Episodes are drawn by the mean
+    importance of their steps, and `weights` makes up the rest. So a step's expected weight does
+    not depend on what happened after it, which would bias the values of chancy actions.
+    """
+
+    def __init__(
+        self, episodes: Episodes, importance: np.ndarray, num_actions: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(episodes, num_actions)
+        priority = np.add.reduceat(importance, episodes.start) / episodes.length
+        self.weights = (importance / np.repeat(priority, episodes.length)).astype(np.float32)
+        self._cumulative, self._rng = np.cumsum(priority), rng
 
     def lanes(self, num_steps: int, num_lanes: int) -> np.ndarray:
         """Returns step numbers `[num_steps, num_lanes]`. Each lane starts with an episode."""
@@ -141,19 +209,23 @@ class Replay:
         drawn = self._draw(count)
         return [self._start[e] + np.arange(self._episodes.length[e]) for e in drawn]
 
-    def steps(self, numbers: np.ndarray) -> Steps:
-        """Returns the steps with these numbers. Number -1 is padding."""
-        episodes, real = self._episodes, numbers >= 0
-        offered = self._slots < (episodes.num_actions[numbers] * real)[..., None]
-        actions = episodes.actions[(self._first_action[numbers][..., None] + self._slots) * offered]
-        return Steps(
-            observation=np.where(real, episodes.observation[numbers], -1),
-            actions=np.where(offered, actions, -1),
-            choice=np.where(real, episodes.choice[numbers], NO_CHOICE),
-            reward=episodes.reward[numbers] * real,
-            first=self._first[numbers] | ~real,
-            ended=self._ended[numbers] & real,
-        )
-
     def _draw(self, count: int) -> np.ndarray:
         return np.searchsorted(self._cumulative, self._rng.random(count) * self._cumulative[-1])
+
+
+def own_banks(
+    steps: Steps, met: Sides[Corpus], num_rows: Sides[int], width: Sides[int]
+) -> tuple[Steps, Sides[Bag]]:
+    """Returns banks of just the texts of `steps`, of at least this shape, and steps that use them."""
+
+    def side(ids: np.ndarray, corpus: Corpus, num_rows: int, width: int) -> tuple[np.ndarray, Bag]:
+        own, real = np.full(ids.shape, -1, np.int32), ids >= 0
+        used, own[real] = np.unique(ids[real], return_inverse=True)
+        return own, corpus.take(used, capacity(len(used), num_rows), width)
+
+    ids, banks = zip(*map(side, steps[:2], met, num_rows, width), strict=True)
+    return steps._replace(observation=ids[0], actions=ids[1]), Sides(*banks)
+
+
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

@@ -56,5 +56,4 @@ def visit_slots(observation: Any, action: Any) -> Any:
 def taken_slots(replay: Episodes, met: Sides[Corpus]) -> np.ndarray:
     """Returns the slot of each step's choice, `[N]`; of its first action if it has no choice."""
     prints = Sides(*(fingerprints(side.ids) for side in met))
-    actions = replay.actions[replay.first_action + np.maximum(replay.choice, 0)]
-    return visit_slots(prints.observation[replay.observation], prints.action[actions])
+    return visit_slots(prints.observation[replay.observation], prints.action[replay.chosen])

@@ -1,7 +1,7 @@
 """What the trainer needs from a game: something that plays whole episodes of it."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,20 @@ class Played(NamedTuple):
     texts: Sides[list[str]]
 
 
+class Practice(NamedTuple):
+    """Episodes for REINFORCE.
+
+    Attributes:
+      played: The episodes.
+      guided: The game knew which last choices earn 1, the others earning 0. It drew the last
+        choice among those, and paid the policy's chance of finding one by itself. The gradient
+        is the same on average, but a rare success no longer has to be met by luck.
+    """
+
+    played: Played
+    guided: bool = False
+
+
 class Player(abc.ABC):
     """Plays one game.
 
@@ -56,3 +70,11 @@ class Player(abc.ABC):
     @abc.abstractmethod
     def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
         """Returns the return of random play, and the best possible where that is known."""
+
+    def practice(self, actor: Actor, num_episodes: int, rng: np.random.Generator) -> Practice:
+        """Plays episodes for a policy gradient."""
+        return Practice(self.play(actor, num_episodes, rng))
+
+    def assess(self, actor: Actor, temperature: float) -> dict[str, Any]:
+        """Returns the game's own scores of the softmax policy, and any `exhibits` for the report."""
+        return {}

@@ -1,20 +1,33 @@
 """A trained agent that reads raw strings, one step at a time."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from qlda_jax.agents.base import Agent
+from qlda_jax.agents.base import Agent, View
+from qlda_jax.agents.qlda import QLda
 from qlda_jax.config import Config
 from qlda_jax.errors import QldaError
 from qlda_jax.games.protocol import Turn
 from qlda_jax.text.bags import Sides, capacity
 from qlda_jax.training.acting import Mind, decide, fresh_minds
+from qlda_jax.training.batching import compiled
 from qlda_jax.training.host_player import view_turns
+from qlda_jax.training.reasons import PLACES, Reasons, Word, margins_without
 from qlda_jax.training.state import TrainState
 
-_decide = jax.jit(decide, static_argnames="agent")
+_decide = compiled(num_static=1)(decide)
+
+
+class _Step(NamedTuple):
+    view: View
+    q: jax.Array
+    choice: jax.Array
+    mind: Mind
+    features: Any
 
 
 class Policy:
@@ -27,11 +40,23 @@ class Policy:
     """
 
     def __init__(self, agent: Agent, config: Config, state: TrainState) -> None:
-        self.config, self.params = config, state.params
+        self.config, self.params = config, state.policy_params
         self.vocabularies = Sides(*(side.vocabulary for side in state.met))
-        self._agent, self._state = agent, state
+        self.agent, self.state = agent, state
         self._mind = jax.tree.map(lambda x: np.asarray(x)[0], fresh_minds(agent, 1))
         self.reset()
+
+    @functools.cached_property
+    def words(self) -> Sides[list[str]]:
+        """The words by their rows."""
+        return Sides(*map(list, self.vocabularies))
+
+    @property
+    def meaning(self) -> str:
+        """What `values` returns, in words."""
+        if self.config.learner == "reinforce":
+            return "the policy's preference, which is not a return"
+        return f"the return the agent expects (discount {self.config.discount:g})"
 
     def reset(self) -> None:
         """Forgets the episode so far."""
@@ -39,35 +64,82 @@ class Policy:
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
         """Returns each action's expected return, in the game's units at `config.discount`."""
-        q = np.asarray(self._step(observation, actions)[0], float)[: len(actions)]
-        widened = self.config.action_gap * np.minimum(q.max() - q, self.config.gap_limit)
-        return ((q + widened) * self._state.reward_scale).tolist()
+        q = np.asarray(self._step(observation, actions).q, float)[: len(actions)]
+        return self.in_units(q.max() - self._narrowed(q.max() - q)).tolist()
 
     def advise(self, observation: str, actions: Sequence[str]) -> int:
         """Returns the index of the action that `act` would take."""
-        return self._step(observation, actions)[1].item()
+        return self._step(observation, actions).choice.item()
 
     def act(self, observation: str, actions: Sequence[str], choice: int | None = None) -> int:
         """Returns the index of the best action, or else `choice`, and remembers it as taken."""
-        if choice is not None and choice not in range(len(actions)):
-            raise QldaError(f"choice must be an index below {len(actions)}, not {choice!r}")
-        _, taken, self._mind = self._step(observation, actions, choice)
-        self._first = False
-        return taken.item()
+        step = self._step(observation, actions, choice)
+        self._mind, self._first = step.mind, False
+        return step.choice.item()
 
-    def _step(
+    def explain(
         self, observation: str, actions: Sequence[str], choice: int | None = None
-    ) -> tuple[jax.Array, jax.Array, Mind]:
+    ) -> Reasons:
+        """Returns the reasons for the action that `act` would take, or for `choice`."""
+        step, scale = self._step(observation, actions, choice), self.state.reward_scale
+        q, choice = np.asarray(step.q, float)[: len(actions)], step.choice.item()
+        rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
+        situation = (self._mind.memory, self._first, step.view, np.array([choice, rival], np.int32))
+        without_words, without_memory = (
+            scale
+            * (self._narrowed(q[choice] - q[rival]) - self._narrowed(np.asarray(margins, float)))
+            for margins in margins_without(self.agent, self.params, *situation)
+        )
+        texts = [
+            step.view.observation,
+            *(step.view.actions.take(np.array(i)) for i in (choice, rival)),
+        ]
+        slots = [
+            (self.words[place != PLACES[0]][word] if count else None, place)
+            for text, place in zip(texts, PLACES, strict=True)
+            for word, count in zip(
+                *(np.asarray(x).tolist() for x in (text.words, text.counts)), strict=True
+            )
+        ]
+        effects = zip(slots, without_words.tolist(), strict=True)
+        words = [
+            Word(word, place, effect) for (word, place), effect in effects if word and len(q) > 1
+        ]
+        theta = weights = None
+        if isinstance(self.agent, QLda):
+            own, theirs = (np.asarray(x, float) for x in step.features)
+            theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
+        return Reasons(
+            choice,
+            rival,
+            self.in_units(q.max() - self._narrowed(q.max() - q)).tolist(),
+            self.in_units(q).tolist(),
+            sorted(words, key=lambda word: -word.effect),
+            0.0 if self._first else float(without_memory),
+            theta,
+            weights,
+        )
+
+    def in_units(self, q: Any) -> np.ndarray:
+        """Turns the agent's own numbers into the game's units."""
+        return np.asarray(q, float) * self.state.reward_scale + self.state.reward_offset
+
+    def _narrowed(self, margin: Any) -> Any:
+        """Undoes the action gap in a difference of Q."""
+        limit = self.config.gap_limit
+        return margin - self.config.action_gap * np.clip(margin, -limit, limit)
+
+    def _step(self, observation: str, actions: Sequence[str], choice: int | None = None) -> _Step:
         texts = [observation, *actions]
         if isinstance(actions, str) or len(texts) < 2 or not all(isinstance(t, str) for t in texts):
             raise QldaError("expected an observation (a string) and a list of one or more strings")
-        met, sizes = self._state.met, self._state.sizes
+        if choice is not None and choice not in range(len(actions)):
+            raise QldaError(f"choice must be an index below {len(actions)}, not {choice!r}")
+        met, sizes = self.state.met, self.state.sizes
         push = np.zeros(capacity(len(actions), sizes.num_actions), np.float32)
         if choice is not None:
             push[choice] = np.finfo(push.dtype).max
         lanes = view_turns([Turn(observation, actions)], met, sizes.width, len(push))
         view, slots = jax.tree.map(lambda x: x[0], lanes)
-        penalty = self.config.repeat_penalty
-        return _decide(
-            self._agent, self.params, penalty, self._mind, self._first, view, slots, push
-        )
+        situation = (self.config.repeat_penalty, self._mind, self._first, view, slots, push)
+        return _Step(view, *_decide(self.agent, self.params, *situation))

@@ -7,17 +7,18 @@ import json
 import os
 import pathlib
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 
 from qlda_jax import files
-from qlda_jax.config import SETTINGS, Config, make_config
 from qlda_jax.errors import QldaError, at
+from qlda_jax.kinds import KINDS, make_config
+from qlda_jax.settings import split_off
 from qlda_jax.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SWEEP_FILE = "sweep.json"
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
@@ -29,16 +30,20 @@ class Record:
     """What config.json holds.
 
     Attributes:
+      kind: One of `KINDS`.
       config: The settings.
-      game: The game as it was named.
+      game: The game, or the file of data, as it was named.
       game_fingerprint: What identifies the game when the run is resumed.
       legs: The replay count at which each leg of the learning-rate schedule ends.
+      format_version: The format in which the run began. Its defaults hold when it is resumed.
     """
 
-    config: Config
+    kind: str
+    config: Any
     game: str
     game_fingerprint: str
     legs: list[int]
+    format_version: int = FORMAT_VERSION
 
     def leg_of(self, replay: int) -> range:
         """Returns the leg that holds a replay, counted from 0."""
@@ -53,25 +58,28 @@ class RunDirectory:
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
+        self.exhibits = self.path / "exhibits.json"
+        self.held_out = self.path / "test_episodes.jsonl.gz"
         self.story = self.path / "trained_story.json"
         self.checkpoints = self.path / "checkpoints"
         self.tensorboard = self.path / "tensorboard"
         self.failure = self.path / "failure.txt"
 
+    def configure(self, settings: Mapping[str, Any], kind: str) -> Any:
+        """Returns `settings` in full, with the defaults of the run here if there is one."""
+        return make_config(
+            settings, kind, self.config.exists() and self.read_record().format_version
+        )
+
     @contextlib.contextmanager
-    def claim(self, config: Config, game: str, game_fingerprint: str) -> Iterator[Record]:
+    def claim(self, wanted: Record) -> Iterator[Record]:
         """Locks the directory for a new run, or for more of the run that it holds."""
-        wanted = Record(config, game, game_fingerprint, [config.num_replays])
-        self._agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
+        self.agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
         with files.locked(self.path):
-            record = self._agree(wanted)
+            record = self.agree(wanted)
             if not self.config.exists() or record != self.read_record():
                 self._write_record(record)
             yield record
-
-    def check(self, config: Config, game: str, game_fingerprint: str) -> None:
-        """Raises if the directory holds what such a run must not write over."""
-        self._agree(Record(config, game, game_fingerprint, [config.num_replays]))
 
     def read_record(self) -> Record:
         """Reads config.json."""
@@ -84,14 +92,20 @@ class RunDirectory:
             version = data.get("format_version")
             if version is None or "game_fingerprint" not in data:
                 raise QldaError("not written by qlda; choose another directory")
-            if version != FORMAT_VERSION:
-                raise QldaError(f"format_version is {version}; this release reads {FORMAT_VERSION}")
-            config = make_config({name: data[name] for name in SETTINGS if name in data})
+            if version not in range(1, FORMAT_VERSION + 1):
+                raise QldaError(
+                    f"format_version is {version}; this release reads 1 to {FORMAT_VERSION}"
+                )
+            if (kind := data.get("kind", "game")) not in list(KINDS):
+                raise QldaError(f"kind must be {' or '.join(KINDS)}")
+            config = make_config(split_off(KINDS[kind].table, data)[0], kind, version)
             legs = data.get("legs")
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
                 raise QldaError("legs must be a list of replay counts that ends with num_replays")
-            return Record(config, str(data.get("game")), data["game_fingerprint"], legs)
+            return Record(
+                kind, config, str(data.get("game")), data["game_fingerprint"], legs, version
+            )
 
     def read_summary(self) -> dict[str, Any] | None:
         """Reads summary.json, if the run has finished."""
@@ -113,7 +127,8 @@ class RunDirectory:
         with files.writing(self.metrics), self.metrics.open("a") as file:
             file.write(json.dumps(row) + "\n")
 
-    def _agree(self, wanted: Record) -> Record:
+    def agree(self, wanted: Record) -> Record:
+        """Returns the record to write. Raises if the run must not write over what is here."""
         if not self.config.exists():
             sweep = self.path / SWEEP_FILE
             for path in (self.metrics, self.summary, self.story, self.checkpoints, sweep):
@@ -121,6 +136,8 @@ class RunDirectory:
                     raise QldaError(f"{path} belongs to another run; choose another directory")
             return wanted
         held = self.read_record()
+        if held.kind != wanted.kind:
+            raise QldaError(f"{self.path} holds a run on {held.game}; choose another directory")
         old, new = dataclasses.asdict(held.config), dataclasses.asdict(wanted.config)
         changes = [
             f"{name}={old[name]}, not {new[name]}"
@@ -130,14 +147,15 @@ class RunDirectory:
         if new["num_replays"] < old["num_replays"]:
             changes.append(f"num_replays={old['num_replays']}, which can only grow")
         if held.game_fingerprint != wanted.game_fingerprint:
-            changes.insert(0, f"a different game or version of it, {held.game}")
+            changes.insert(0, f"a different game or data, or another version of {held.game}")
         if changes:
             more = f"; and {len(changes) - 3} more" * (len(changes) > 3)
             raise QldaError(
                 f"{self.path} holds another run ({'; '.join(changes[:3])}{more}). "
                 "Repeat its settings to resume it, or choose another directory"
             )
-        return dataclasses.replace(wanted, legs=sorted({*held.legs, *wanted.legs}))
+        legs = sorted({*held.legs, *wanted.legs})
+        return dataclasses.replace(wanted, legs=legs, format_version=held.format_version)
 
     def _write_record(self, record: Record) -> None:
         fields = dataclasses.asdict(record)
@@ -147,5 +165,5 @@ class RunDirectory:
             "versions": {"qlda-jax": VERSION, "python": platform.python_version(), **versions},
             "device": jax.devices()[0].device_kind,
         }
-        data = {"format_version": FORMAT_VERSION, **fields, **settings, **origin}
+        data = {"format_version": record.format_version, **fields, **settings, **origin}
         files.write_json(self.config, data)

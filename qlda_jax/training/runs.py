@@ -1,33 +1,24 @@
-"""Training, scoring and loading a run: the Python API, which the command line also uses."""
+"""Training, scoring and loading a run on a game: the Python API, which the commands also use."""
 
-import contextlib
+import dataclasses
 import os
-import time
-from collections.abc import Callable, Iterator
+import pathlib
+from collections.abc import Callable
 from typing import Any
 
-from qlda_jax import files, plugins, signals
-from qlda_jax.agents.base import Agent
+from qlda_jax import plugins
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import Config, make_config
-from qlda_jax.errors import QldaError, at, require_extra
-from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_game
-from qlda_jax.games.simulator import Simulator
-from qlda_jax.games.story import Story
-from qlda_jax.games.story_file import script_data
+from qlda_jax.errors import QldaError
+from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, open_game
+from qlda_jax.kinds import make_config
 from qlda_jax.text.vectors import nearest_known, open_vectors
-from qlda_jax.training import checkpoints, trainer
-from qlda_jax.training.host_player import HostPlayer
-from qlda_jax.training.players import Player
+from qlda_jax.training import export as exporting
+from qlda_jax.training import trainer
+from qlda_jax.training.course import Row, Workdir, conduct
+from qlda_jax.training.game_course import Playing, make_player
 from qlda_jax.training.policy import Policy
-from qlda_jax.training.run_directory import Record, RunDirectory
-from qlda_jax.training.state import TrainState, initial_state
-from qlda_jax.training.story_player import StoryPlayer
-from qlda_jax.training.tensorboard import logging_to
-
-Workdir = str | os.PathLike[str]
-Row = dict[str, Any]
-_SECONDS_BETWEEN_CHECKPOINTS = 5.0
+from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.training.stored_state import restore_state
 
 
 def train(
@@ -56,37 +47,8 @@ def train(
     Returns:
       The content of summary.json.
     """
-    started = started or time.perf_counter()
-    config, directory = make_config(settings), RunDirectory(workdir)
-    agent = make_agent(config)
-    if tensorboard:
-        require_extra("tensorboardX", "tensorboard")
-    with (
-        open_game(game, game_python, game_timeout, config.max_steps) as opened,
-        directory.claim(config, name_of(game), opened.fingerprint) as record,
-    ):
-        if isinstance(opened, Story) and not directory.story.exists():
-            files.write_json(directory.story, script_data(opened.script))
-        player = make_player(opened, config)
-        state = checkpoints.restore(directory.checkpoints, agent, config)
-        state = state or initial_state(agent, config, player.reserved)
-        directory.write_metrics(state.metrics)
-        directory.failure.unlink(missing_ok=True)
-        with _listening(on_replay, tensorboard, directory, state) as listener:
-            if len(state.metrics) < config.num_replays:
-                state = _run_replays(state, agent, player, record, directory, listener)
-        summary = directory.read_summary()
-        if summary and summary.get("eval_episodes") == config.eval_episodes:
-            return summary
-        summary = trainer.evaluate(state, agent, config, player) | {
-            "behavior_return_mean": state.metrics[-1]["behavior_return_mean"],
-            "train_episodes": len(state.replay.length),
-            "trained_steps": sum(row["trained_steps"] for row in state.metrics),
-            "update_seconds": sum(row["update_seconds"] for row in state.metrics),
-            "wall_seconds": time.perf_counter() - started,
-        }
-        files.write_json(directory.summary, summary)
-        return summary
+    source = Playing(game, game_python, game_timeout)
+    return conduct(source, workdir, settings, tensorboard, on_replay, started)
 
 
 def evaluate(
@@ -97,132 +59,92 @@ def evaluate(
     seed: int | None = None,
     max_steps: int | None = None,
     repeat_penalty: float | None = None,
-    agent: str | None = None,
-    vectors: str | None = None,
+    export: Workdir | None = None,
+    random: bool = False,
     game_python: str | None = None,
     game_timeout: float = DEFAULT_TIMEOUT,
+    **opening: str | None,
 ) -> Row:
-    """Scores a run's greedy policy, on its own game or another. It writes nothing.
+    """Scores a run's greedy policy, on its own game or another. The run is not changed.
 
-    A game or an agent that is code must be named here, even if it is the run's own.
-    Settings left at None are the run's.
+    A game that is code must be named here, even if it is the run's own. Settings left at None
+    are the run's. `export` names a new file for the episodes, as logs that `fit` reads, and
+    `random` plays at random instead. Other keywords are those of `load`.
     """
-    directory = RunDirectory(workdir)
-    record, q_function, state = _open(directory, agent, vectors)
+    policy = load(workdir, **opening)
     changes = {
         "eval_episodes": eval_episodes,
         "seed": seed,
         "max_steps": max_steps,
         "repeat_penalty": repeat_penalty,
     }
-    config = make_config(vars(record.config) | {k: v for k, v in changes.items() if v is not None})
-    game = game or own_game(workdir)
-    with open_game(game, game_python, game_timeout, config.max_steps) as opened:
+    changes = {name: value for name, value in changes.items() if value is not None}
+    make_config(changes)
+    config = dataclasses.replace(policy.config, **changes)
+    write = exporting.writer_for(pathlib.Path(export).expanduser()) if export else None
+    with open_game(
+        game or own_game(workdir), game_python, game_timeout, config.max_steps
+    ) as opened:
         player = make_player(opened, config)
-        return trainer.evaluate(state, q_function, config, player)
+        score = trainer.evaluate(policy.state, policy.agent, config, player, random, write)
+    score.pop("exhibits", None)
+    return score
 
 
-def load(workdir: Workdir, *, agent: str | None = None, vectors: str | None = None) -> Policy:
+def load(
+    workdir: Workdir,
+    *,
+    agent: str | None = None,
+    tokenizer: str | None = None,
+    vectors: str | None = None,
+) -> Policy:
     """Returns a run's policy.
 
     Args:
       workdir: The run directory.
       agent: Required if the run's agent is a `python:MODULE:FACTORY`: that name.
+      tokenizer: The same for its tokeniser.
       vectors: A GloVe-format file or `hf:MODEL`, by which unknown words are read as known ones.
     """
-    record, q_function, state = _open(RunDirectory(workdir), agent, vectors)
-    return Policy(q_function, record.config, state)
-
-
-def own_game(workdir: Workdir) -> str:
-    """Returns the game that a run was trained on, unless opening it would run its author's code."""
     directory = RunDirectory(workdir)
-    game = directory.read_record().game
-    if directory.story.is_file():
-        return str(directory.story.absolute())
-    if game.startswith("twx:"):
-        return game
-    raise QldaError(
-        f"{directory.path} was trained on {game}. A run directory never starts code: "
-        "pass the game with --game if you trust it"
-    )
-
-
-def make_player(game: Story | Simulator, config: Config) -> Player:
-    """Returns the player for either kind of game."""
-    if isinstance(game, Story):
-        return StoryPlayer(game, config.num_copies)
-    return HostPlayer(game, config.num_copies)
-
-
-def _open(
-    directory: RunDirectory, agent: str | None, vectors: str | None
-) -> tuple[Record, Agent, TrainState]:
     record = directory.read_record()
-    recorded = record.config.agent
-    if agent is None and recorded.startswith(plugins.PREFIX):
-        raise QldaError(
-            f"{directory.path} was trained with {recorded}. A run directory never starts code: "
-            "pass the agent with --agent if you trust it"
-        )
-    config = make_config(vars(record.config) | {"agent": agent or recorded})
+    if record.kind == "label":
+        raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
+    config = trusted_config(directory, agent=agent, tokenizer=tokenizer)
     q_function = make_agent(config)
-    state = checkpoints.restore(directory.checkpoints, q_function, config)
-    if state is None:
+    if not (state := restore_state(directory, q_function, config)):
         raise QldaError(f"{directory.path}: the run has no checkpoint yet")
     if vectors:
         table = open_vectors(os.fspath(vectors))
         for side in state.met:
             side.stand_in = nearest_known(table, side.vocabulary)
-    return record, q_function, state
+    return Policy(q_function, config, state)
 
 
-@contextlib.contextmanager
-def _listening(
-    on_replay: Callable[[Row], None], tensorboard: bool, directory: RunDirectory, state: TrainState
-) -> Iterator[Callable[[Row], None]]:
-    if not tensorboard:
-        yield on_replay
-        return
-    with logging_to(directory.tensorboard, state.metrics) as log:
-
-        def listener(row: Row) -> None:
-            log(row)
-            on_replay(row)
-
-        yield listener
+def trusted_config(directory: RunDirectory, **given: str | None) -> Any:
+    """Returns a run's settings. Those among `given` that name code must come from the user."""
+    record = directory.read_record()
+    for name, value in given.items():
+        if value is None and (recorded := getattr(record.config, name)).startswith(plugins.PREFIX):
+            raise QldaError(
+                f"{directory.path} was trained with {recorded}. A run directory never starts "
+                f"code: pass the {name} with --{name} if you trust it"
+            )
+    chosen = {name: value for name, value in given.items() if value}
+    return make_config(vars(record.config) | chosen, record.kind)
 
 
-def _run_replays(
-    state: TrainState,
-    agent: Agent,
-    player: Player,
-    record: Record,
-    directory: RunDirectory,
-    on_replay: Callable[[Row], None],
-) -> TrainState:
-    """Trains to the end. However it stops, the last sound state is saved."""
-    directory.summary.unlink(missing_ok=True)  # It would describe a shorter run.
-    saved, due = state, 0.0
-
-    def save() -> None:
-        nonlocal saved, due
-        if saved is not state:
-            with signals.deferred():
-                saved = state
-                checkpoints.save(directory.checkpoints, state)
-            due = time.perf_counter() + _SECONDS_BETWEEN_CHECKPOINTS
-
-    try:
-        for number in range(len(state.metrics), record.config.num_replays):
-            with at(directory.path):
-                state = trainer.run_replay(
-                    state, agent, record.config, player, record.leg_of(number)
-                )
-            directory.append_metrics(state.metrics[-1])
-            if time.perf_counter() >= due:
-                save()
-            on_replay(state.metrics[-1])
-    finally:
-        save()
-    return state
+def own_game(workdir: Workdir) -> str:
+    """Returns the game that a run was trained on, unless opening it would run its author's code."""
+    directory = RunDirectory(workdir)
+    record = directory.read_record()
+    if record.kind != "game":
+        raise QldaError(f"{directory.path} did not learn from a game; name one with --game")
+    if directory.story.is_file():
+        return str(directory.story.absolute())
+    if record.game.startswith(("twx:", "kg:")):
+        return record.game
+    raise QldaError(
+        f"{directory.path} was trained on {record.game}. A run directory never starts code: "
+        "pass the game with --game if you trust it"
+    )

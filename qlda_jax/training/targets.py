@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params
+from qlda_jax.config import Config
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.training.acting import read, view_of
 from qlda_jax.training.batching import program
@@ -26,6 +27,7 @@ class TargetRule(NamedTuple):
       action_gap: The share of an action's shortfall that is taken off its target (Bellemare et
         al. 2016). It keeps the best action, and parts it from loops that cost almost nothing.
       gap_limit: Shortfalls count up to this size; larger ones need no widening.
+      follows: Value the actions that were taken, not the best ones: SARSA(λ).
     """
 
     discount: float
@@ -33,14 +35,22 @@ class TargetRule(NamedTuple):
     trace_tolerance: float
     action_gap: float
     gap_limit: float
+    follows: bool = False
+
+    @classmethod
+    def of(cls, config: Config) -> "TargetRule":
+        """Returns a run's rule."""
+        numbers = [getattr(config, name) for name in cls._fields[:-1]]
+        return cls._make([*numbers, config.learner == "sarsa"])
 
 
 def lane_targets(rule: TargetRule, q: jax.Array, steps: Steps) -> jax.Array:
     """Returns one lane's targets `[T]` from Q `[T + 1, A]` (-inf for padding) and its steps."""
     chex.assert_rank([q, steps.choice], [2, 1])
     chose = steps.choice != NO_CHOICE
-    value = jnp.where(steps.actions[:, 0] >= 0, q.max(1), 0)
-    shortfall = jnp.where(chose, value - q[jnp.arange(len(q)), steps.choice], 0)
+    taken = q[jnp.arange(len(q)), steps.choice]
+    value = jnp.where(steps.actions[:, 0] >= 0, jnp.where(rule.follows & chose, taken, q.max(1)), 0)
+    shortfall = jnp.where(chose, value - taken, 0)
     trace = rule.trace_decay * (chose & (shortfall <= rule.trace_tolerance))
     discount = rule.discount * (chose & ~steps.ended)
 

@@ -2,21 +2,23 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from qlda_jax.agents.base import Agent
 from qlda_jax.config import Config
-from qlda_jax.errors import QldaError
+from qlda_jax.training import on_policy
 from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import make_exploration, taken_slots
 from qlda_jax.training.learner import learn
-from qlda_jax.training.players import Player
-from qlda_jax.training.state import TrainState, add_episodes
+from qlda_jax.training.players import Played, Player
+from qlda_jax.training.reading import Reader
+from qlda_jax.training.state import TrainState, add_episodes, check_finite
 
 _PLAY, _LEARN, _EVALUATE = range(3)  # Independent random streams of one seed.
+_BLIND = 1e30  # A temperature at which Q no longer counts.
 
 
 def run_replay(
@@ -24,54 +26,68 @@ def run_replay(
 ) -> TrainState:
     """Runs the next replay. `leg` holds the replays over which the learning rates decay."""
     started, number = time.perf_counter(), len(state.metrics)
-    taken = taken_slots(state.replay, state.met)[state.replay.choice != NO_CHOICE]
     fade = (leg.stop - number) / len(leg) if config.fade_exploration else 1.0
-    actor = state.actor(
-        agent,
-        make_exploration(
-            config.repeat_penalty, config.temperature * fade, config.bonus * fade, taken
-        ),
-    )
-    rng = np.random.default_rng([config.seed, _PLAY, number])
-    played = player.play(actor, config.episodes_per_replay, rng)
-    state = add_episodes(state, agent, config, played)
-    play_seconds = time.perf_counter() - started
-    rng = np.random.default_rng([config.seed, _LEARN, number])
-    state, learned = learn(state, agent, config, leg, rng)
-    leaves = jax.tree.leaves((state.params, state.optimizer_state, learned["loss"]))
-    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in leaves):
-        raise QldaError(
-            f"training turned non-finite in replay {number + 1}; "
-            "lower the learning rates or step_size, in a new directory"
-        )
+    rngs = [np.random.default_rng([config.seed, stream, number]) for stream in (_PLAY, _LEARN)]
+    work = on_policy.play_and_learn if config.learner == "reinforce" else _play_then_learn
+    state, learned = work(state._replace(kept=None), agent, config, player, leg, fade, *rngs)
+    check_finite((state.params, state.optimizer_state, learned["loss"]), number)
+    if number + 1 == leg.stop:
+        state = state._replace(kept=Reader(agent, config, state.met, state.sizes, rngs[1]).polish(state.params))
+    before = state.metrics[-1]["episodes"] if state.metrics else 0
     row = {
         "replay": number + 1,
-        "episodes": len(state.replay.length),
-        "behavior_return_mean": float(played.episodes.returns.mean()),
-        "episode_steps_mean": mean_steps(played.episodes),
+        "episodes": before + learned.pop("episodes", config.episodes_per_replay),
         "observation_words": len(state.met.observation.vocabulary),
         "action_words": len(state.met.action.vocabulary),
         "reward_scale": state.reward_scale,
         **learned,
-        "play_seconds": play_seconds,
         "replay_seconds": time.perf_counter() - started,
     }
     return state._replace(metrics=(*state.metrics, row))
 
 
-def mean_steps(episodes: Episodes) -> float:
-    """Returns the mean number of choices in an episode."""
-    return float(np.sum(episodes.choice != NO_CHOICE) / len(episodes.length))
+def _play_then_learn(
+    state: TrainState,
+    agent: Agent,
+    config: Config,
+    player: Player,
+    leg: range,
+    fade: float,
+    play_rng: np.random.Generator,
+    learn_rng: np.random.Generator,
+) -> tuple[TrainState, dict[str, Any]]:
+    started = time.perf_counter()
+    taken = taken_slots(state.replay, state.met)[state.replay.choice != NO_CHOICE]
+    exploration = make_exploration(
+        config.repeat_penalty, config.temperature * fade, config.bonus * fade, taken
+    )
+    played = player.play(state.actor(agent, exploration), config.episodes_per_replay, play_rng)
+    state = add_episodes(state, agent, config, played)
+    row = {
+        "behavior_return_mean": float(played.episodes.returns.mean()),
+        "episode_steps_mean": _mean_steps(played.episodes),
+        "play_seconds": time.perf_counter() - started,
+    }
+    state, learned = learn(state, agent, config, leg, learn_rng)
+    return state, row | learned
 
 
-def evaluate(state: TrainState, agent: Agent, config: Config, player: Player) -> dict[str, Any]:
-    """Scores the greedy policy on fresh episodes."""
+def evaluate(
+    state: TrainState,
+    agent: Agent,
+    config: Config,
+    player: Player,
+    random: bool = False,
+    on_played: Callable[[Played], None] | None = None,
+) -> dict[str, Any]:
+    """Scores the greedy policy, or a random one, on fresh episodes."""
     rng, num_episodes = np.random.default_rng([config.seed, _EVALUATE]), config.eval_episodes
-    episodes = player.play(
-        state.actor(agent, make_exploration(config.repeat_penalty)), num_episodes, rng, test=True
-    ).episodes
+    actor = state.actor(agent, make_exploration(config.repeat_penalty, _BLIND * random))
+    played = player.play(actor, num_episodes, rng, test=True)
+    if on_played:
+        on_played(played)
     random_return, optimal_return = player.bounds(rng, num_episodes)
-    returns = episodes.returns
+    returns = played.episodes.returns
     spread = float(returns.std(ddof=1)) if num_episodes > 1 else None
     return {
         "return_mean": math.fsum(returns) / num_episodes,
@@ -79,6 +95,11 @@ def evaluate(state: TrainState, agent: Agent, config: Config, player: Player) ->
         "random_return": random_return,
         "optimal_return": optimal_return,
         "eval_episodes": num_episodes,
-        "episode_steps_mean": mean_steps(episodes),
-        "cut_off_share": float(episodes.cut_off.mean()),
+        "episode_steps_mean": _mean_steps(played.episodes),
+        "cut_off_share": float(played.episodes.cut_off.mean()),
+        **({} if random else player.assess(actor, config.temperature)),
     }
+
+
+def _mean_steps(episodes: Episodes) -> float:
+    return float(np.sum(episodes.choice != NO_CHOICE) / len(episodes.length))

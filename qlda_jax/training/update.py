@@ -14,7 +14,7 @@ import optax
 from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
-from qlda_jax.training.acting import read, view_of
+from qlda_jax.training.acting import unroll, view_of
 from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Steps
 
@@ -76,19 +76,16 @@ def chosen_q(
     agent: Agent, params: Params, banks: Sides[Bag], memory: Memory, batch: Batch
 ) -> tuple[Memory, jax.Array]:
     """Returns the last memory of one lane and Q `[T]` of its choices, 0 where there was none."""
-
-    def forward(memory: Memory, row: Batch) -> tuple[Memory, jax.Array]:
-        step = row.steps
-        actions, choice = jnp.asarray(step.actions), jnp.maximum(step.choice, 0)
-        if agent.independent_actions:
-            actions, choice = actions[choice][None], jnp.zeros_like(choice)
-        view = view_of(banks, step.observation, actions)
-        view = view._replace(actions=Bag(view.actions.words, view.actions.counts * row.kept))
-        q, features = read(agent, params, memory, step.first, view)
-        chosen = jnp.where(step.choice != NO_CHOICE, q[choice], 0)
-        return agent.remember(params, features, choice), chosen
-
-    return jax.lax.scan(forward, memory, batch)
+    steps, time = batch.steps, jnp.arange(len(batch.targets))
+    actions, choice = jnp.asarray(steps.actions), jnp.maximum(steps.choice, 0)
+    if agent.independent_actions:
+        actions, choice = actions[time, choice, None], jnp.zeros_like(choice)
+    views = view_of(banks, steps.observation, actions)
+    kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, None])
+    memory, (q, _) = unroll(
+        agent, params, memory, steps.first, views._replace(actions=kept), choice
+    )
+    return memory, jnp.where(steps.choice != NO_CHOICE, q[time, choice], 0)
 
 
 def loss(

@@ -1,0 +1,33 @@
+"""Write a run's report: report.html, which needs no network, and topics.json.
+
+Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
+"""
+
+from typing import Any
+
+from absl import flags
+
+from qlda_jax.cli import options, terminal
+
+
+def define(values: flags.FlagValues) -> None:
+    """Defines the command's flags."""
+    options.define(values, "workdir", str, "The run directory.")
+    private = "--noverbatim leaves out all quoted text and rare words, for sharing."
+    options.define(values, "verbatim", bool, private)
+    options.define(values, "figures", str, "svg or png: also write each figure, in figures/.")
+    options.define(values, "csv", bool, "Also write steps.csv, with θ and Q at each step.")
+    options.define_policy(values)
+
+
+def run(given: dict[str, Any]) -> None:
+    """Runs the command."""
+    options.require(given, "workdir")
+    from qlda_jax.explain import writing
+
+    terminal.say(f"Report         {writing.report(**given)}")
+
+
+def run_after(given: dict[str, Any]) -> None:
+    """Writes the report of a run that was just trained with the flags `given`."""
+    run({name: given[name] for name in ("workdir", "agent", "tokenizer") if name in given})

@@ -1,0 +1,1 @@
+"""Learning from recorded episodes, with no simulator."""

@@ -1,0 +1,117 @@
+"""Values candidate replies to a dialogue, and flags those unlike anything logged."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlda_jax.errors import QldaError
+from qlda_jax.logs.chats import as_messages, turns_of
+from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.training import runs
+from qlda_jax.training.course import Workdir
+from qlda_jax.training.reasons import Reasons
+
+_NUM_PROBES = 200
+_RARE_SHARE = 0.05
+_FAMILIAR = 0.5  # A similarity that is enough, however alike the logged replies are.
+
+Dialogue = str | Sequence[str] | Sequence[Mapping[str, Any]]
+
+
+class Ranked(NamedTuple):
+    """One candidate.
+
+    Attributes:
+      reply: Its text.
+      value: The return that followed such replies in the logs.
+      unfamiliar: Whether it is unlike anything logged, so that `value` has no evidence.
+      similarity: The tf-idf cosine to the closest logged reply.
+      reasons: Its margin over the best other candidate, taken apart.
+    """
+
+    reply: str
+    value: float
+    unfamiliar: bool
+    similarity: float
+    reasons: Reasons
+
+
+class Ranker:
+    """A run, opened once to rank many replies. Keywords are those of `load`."""
+
+    def __init__(self, workdir: Workdir, **opening: str | None) -> None:
+        self.policy = runs.load(workdir, **opening)
+        state = self.policy.state
+        self._logged = _Logged(state.met.action, np.unique(state.replay.chosen))
+
+    def rank(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Ranked]:
+        """Returns the candidates, best first, and unfamiliar ones after all others.
+
+        Args:
+          dialogue: What was just read; or observation, action, ..., observation; or messages.
+          candidates: The replies to value.
+        """
+        *history, observation = self._turns(dialogue)
+        self.policy.reset()
+        for seen, said in zip(history[::2], history[1::2], strict=True):
+            self.policy.act(seen, [said])
+        ranked = []
+        for index, value in enumerate(self.policy.values(observation, candidates)):
+            reasons = self.policy.explain(observation, candidates, index)
+            ranked.append(
+                Ranked(candidates[index], value, *self._logged.judge(candidates[index]), reasons)
+            )
+        return sorted(ranked, key=lambda one: (one.unfamiliar, -one.value))
+
+    def _turns(self, dialogue: Any) -> list[str]:
+        if isinstance(dialogue, str):
+            return [dialogue]
+        if isinstance(dialogue, Sequence) and all(isinstance(turn, str) for turn in dialogue):
+            if dialogue and len(dialogue) % 2 == 0:
+                raise QldaError(
+                    "a dialogue goes observation, action, ..., and ends on an observation"
+                )
+            return list(dialogue) or [""]
+        try:
+            return turns_of(as_messages(dialogue), getattr(self.policy.config, "role", "assistant"))
+        except ValueError:
+            raise QldaError(
+                "a dialogue is a text, a list of texts, or a list of messages"
+            ) from None
+
+
+def rank(
+    workdir: Workdir, dialogue: Dialogue, candidates: Sequence[str], **opening: str | None
+) -> list[Ranked]:
+    """Opens a run and ranks candidate replies; see `Ranker.rank`."""
+    return Ranker(workdir, **opening).rank(dialogue, candidates)
+
+
+class _Logged:
+    """The replies that were taken, as unit tf-idf vectors."""
+
+    def __init__(self, corpus: Corpus, taken: np.ndarray) -> None:
+        counts = counts_of(corpus)[taken]
+        self._corpus, self._most_rare = corpus, 1 + np.log(1 + len(taken))
+        self._rarity = self._most_rare - np.log(1 + (counts > 0).sum(0))
+        weighted = counts * self._rarity
+        self._vectors = (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
+        probes = self._vectors[:: -(-len(taken) // _NUM_PROBES)]
+        # The closest of all is the probe itself.
+        closest = np.sort((probes @ self._vectors.T).toarray())[:, -min(2, len(taken))]
+        self._least = min(_FAMILIAR, float(np.quantile(closest, _RARE_SHARE)))
+
+    def judge(self, reply: str) -> tuple[bool, float]:
+        """Unfamiliar: mostly new words, or further from the rest than 95% of logged replies are."""
+        vector, unknown = np.zeros(len(self._rarity)), []
+        counts = collections.Counter(self._corpus.tokenizer(reply))
+        for word, count in counts.items():
+            if (index := self._corpus.word_id(word)) is None:
+                unknown.append(count)
+            else:
+                vector[index] += count * self._rarity[index]
+        length = np.linalg.norm([*vector[vector > 0], *(self._most_rare * np.array(unknown))])
+        similarity = float((self._vectors @ vector).max() / max(length, 1e-9))
+        return similarity <= self._least or 2 * sum(unknown) > counts.total(), similarity

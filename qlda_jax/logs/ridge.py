@@ -1,0 +1,87 @@
+"""The baseline: ridge regression on the tf-idf of all that an episode has said so far."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+
+from qlda_jax.logs.dataset import Dataset, Part
+from qlda_jax.text.corpus import counts_of
+
+MOST_EPISODES = 50_000
+_PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e4)
+
+
+class _Cases(NamedTuple):
+    counts: scipy.sparse.csr_array
+    returns: np.ndarray
+
+
+def predict(dataset: Dataset, discount: float, steps: list[int]) -> list[np.ndarray]:
+    """Predicts the return of the test episodes from each of `steps` on; -1 is their last step.
+
+    Each step has a model of its own, whose penalty is the best on the validation episodes.
+    """
+    parts = [(p, *map(counts_of, p.met), p.episodes.returns_to_go(discount)) for p in dataset[:3]]
+    predictions = []
+    for step in steps:
+        limits = (MOST_EPISODES, MOST_EPISODES, None)
+        predictions.append(
+            _fit(*(_cases(*own, step, n) for own, n in zip(parts, limits, strict=True)))
+        )
+    return predictions
+
+
+def steps_at(part: Part, step: int) -> np.ndarray:
+    """Returns the number of that step in each episode that has it."""
+    start, length = part.episodes.start, part.episodes.length
+    return start + length - 1 if step < 0 else (start + step)[length > step]
+
+
+def _cases(
+    part: Part,
+    observations: scipy.sparse.csr_array,
+    actions: scipy.sparse.csr_array,
+    returns: np.ndarray,
+    step: int,
+    most: int | None,
+) -> _Cases:
+    episodes, ends = part.episodes, steps_at(part, step)
+    ends = ends[:: -(-len(ends) // most) or 1] if most else ends
+    sizes = episodes.time[ends] + 1
+    case = np.repeat(np.arange(len(ends)), sizes)
+    said = np.arange(len(case)) + (ends + 1 - np.cumsum(sizes))[case]
+
+    def total(ids: np.ndarray, texts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+        shape = (len(ends), texts.shape[0])
+        return scipy.sparse.csr_array((np.ones(len(case)), (case, ids[said])), shape) @ texts
+
+    sides = [total(episodes.observation, observations), total(episodes.chosen, actions)]
+    return _Cases(scipy.sparse.hstack(sides, "csr"), returns[ends])
+
+
+def _fit(train: _Cases, validation: _Cases, test: _Cases) -> np.ndarray:
+    if not len(train.returns) or not train.counts.shape[1]:
+        return np.full(len(test.returns), train.returns.mean() if len(train.returns) else 0.0)
+    rarity = 1 + np.log((1 + len(train.returns)) / (1 + (train.counts > 0).sum(0)))
+
+    def tf_idf(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+        weighted = counts * rarity
+        return (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
+
+    x, held_out, unseen = (tf_idf(cases.counts) for cases in (train, validation, test))
+    centre, mean = x.mean(0), train.returns.mean()
+    centred = scipy.sparse.linalg.LinearOperator(
+        x.shape, lambda w: x @ w - centre @ w, lambda y: x.T @ y - centre * y.sum()
+    )
+    best, least = np.zeros(x.shape[1]), np.inf
+    for penalty in reversed(_PENALTIES):
+        weights = scipy.sparse.linalg.lsqr(centred, train.returns - mean, penalty**0.5, 1e-4, 1e-4)[
+            0
+        ]
+        error = np.sum((held_out @ weights - centre @ weights + mean - validation.returns) ** 2)
+        if error >= least:
+            break
+        best, least = weights, error
+    return unseen @ best - centre @ best + mean

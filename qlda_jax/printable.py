@@ -1,0 +1,13 @@
+"""Keeps users' text from controlling a terminal or a page."""
+
+import re
+
+# Control characters, lone surrogates, non-characters, and the marks that reorder what follows.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
+)
+
+
+def printable(text: str) -> str:
+    """Returns `text` with escapes in place of such characters."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))

@@ -1,0 +1,126 @@
+"""Fits Φ to the words of distinct texts, so that topics read as themes.
+
+θ depends only on how each word's row of Φ is shared among the topics, not on the row's size. So
+common words can weigh less, and sink in the word lists, while θ stays the model's own.
+
+Axes: D texts, K topics, V words in the vocabulary, W word slots of a text.
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlda_jax.text.bags import Bag
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.topics.inference import Inference, infer
+
+_COMMON = 0.1  # Words in more than this share of the texts begin to lose their voice.
+_SEED_WEIGHT = 3.0
+# What a word gives all topics alike, against 1 for those that use it. Sharper rows saturate θ,
+# and then neither reward nor memory can part two texts of one theme.
+_SPREAD = 0.3
+_LEAST_ROW = 1e-4  # Of the mean row's size.
+_NEWTON_STEPS = 100
+
+
+class WordWeights(NamedTuple):
+    """How each word `[V]` counts. Words not met yet have 0.
+
+    Attributes:
+      rarity: The inverse document frequency.
+      voice: From 0 to 1, how much it speaks for a topic. Words that most texts have do not.
+      mass: Its weighted count in all texts.
+    """
+
+    rarity: np.ndarray
+    voice: np.ndarray
+    mass: np.ndarray
+
+
+def word_weights(corpus: Corpus, size: int) -> WordWeights:
+    """Returns the weights of a corpus's words, padded to `size`."""
+    counts, words, _ = corpus.sparse()
+    known = np.arange(size) < len(corpus.vocabulary)
+    texts_with = np.maximum(np.bincount(words, minlength=size), 1)
+    rarity = known * np.log((len(corpus) + 1) / texts_with)
+    voice = np.minimum(rarity / np.log(1 / _COMMON), 1)
+    mass = rarity * voice * np.maximum(np.bincount(words, counts, size), 1)
+    return WordWeights._make(x.astype(np.float32) for x in (rarity, voice, mass))
+
+
+def seed_topics(topics: np.ndarray, texts: Bag, words: WordWeights) -> np.ndarray:
+    """Tilts each topic of Φ `[V, K]` towards one text. The texts are picked to cover the rest."""
+    import scipy.sparse
+
+    weights = texts.counts * words.rarity[texts.words]
+    weights = weights / np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-9)
+    rows = np.indices(weights.shape)[0].ravel()
+    shape = (len(weights), len(topics))
+    vectors = scipy.sparse.csr_array((weights.ravel(), (rows, texts.words.ravel())), shape)
+    similarity = (vectors @ vectors.T).toarray()
+    covered, tilted = np.zeros(len(similarity)), np.sqrt(topics)
+    for topic in tilted.T:
+        gains = np.maximum(similarity - covered, 0).sum(1)
+        if gains.max() > 1e-6:  # Topics beyond the texts stay free for texts to come.
+            covered = np.maximum(covered, similarity[gains.argmax()])
+            topic[vectors[[gains.argmax()]].toarray()[0] > 0] *= np.exp(_SEED_WEIGHT)
+    return tilted / tilted.sum(0)
+
+
+def fit_words(
+    how: Inference, topics: jax.Array, texts: Bag, weights: WordWeights, rate: chex.Numeric
+) -> tuple[jax.Array, jax.Array]:
+    """Moves Φ a share `rate` of the way of one step of expectation maximisation.
+
+    Args:
+      how: How θ is found.
+      topics: Φ `[V, K]`.
+      texts: Distinct texts `[D, W]`: all of them, or a sample.
+      weights: Of the words.
+      rate: From 0 to 1.
+
+    Returns:
+      The new Φ, and each word's agreement `[V]`: from 0 to 1, how much the texts that have the
+      word are about the topics that it speaks for.
+    """
+    num_topics, tiny = topics.shape[1], jnp.finfo(topics.dtype).tiny
+
+    def shares(x: jax.Array, axis: int = -1) -> jax.Array:
+        return x / jnp.maximum(x.sum(axis, keepdims=True), tiny)
+
+    theta = jax.vmap(lambda text: infer(topics, text, jnp.ones(num_topics), how))(texts)
+    context = jnp.zeros_like(topics).at[texts.words].add(theta[:, None] * texts.counts[..., None])
+    posterior = shares(theta[:, None] * topics[texts.words]) * texts.counts[..., None]
+    found = jnp.zeros_like(topics).at[texts.words].add(posterior)
+    met = found.sum(1, keepdims=True)
+    voiced = shares(weights.voice[:, None] * found + met * _SPREAD / num_topics)
+    # A word outside the sample keeps its shares.
+    rows = jnp.where(met > 0, voiced, shares(topics * jnp.dot(weights.mass, voiced)))
+    fitted = shares(weights.mass[:, None] * rows, axis=0)
+    moved = topics + rate * jnp.where(fitted.any(0), fitted - topics, 0)
+    return moved, jnp.sum(shares(context) * shares(topics), 1)
+
+
+def rescale_rows(topics: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Returns Φ with row sizes as near to `wanted` `[V]` as columns that sum to 1 allow.
+
+    No θ changes. The nearest sizes, by relative entropy, are `wanted · exp(shares @ tilt)`.
+    """
+    used = topics.any(1)
+    if not wanted[used].any():
+        return topics
+    shares = topics[used] / topics[used].sum(1, keepdims=True, dtype=float)
+    sizes = wanted[used] / wanted[used].mean(dtype=float) + _LEAST_ROW
+    sizes = sizes * topics.shape[1] / sizes.sum(dtype=float)
+    for _ in range(_NEWTON_STEPS):
+        excess = sizes @ shares - 1
+        if np.abs(excess).max() < 1e-6:
+            rescaled = topics.copy()
+            rescaled[used] = sizes[:, None] * shares
+            return rescaled if rescaled[used].min() > 1e-15 else topics
+        tilt = shares @ np.linalg.lstsq((shares.T * sizes) @ shares, excess)[0]
+        sizes *= np.exp(-tilt / max(1, -tilt.min()))
+    return topics

@@ -1,0 +1,101 @@
+"""A run on a game."""
+
+import contextlib
+from collections.abc import Iterator
+
+import jax
+
+from qlda_jax import files
+from qlda_jax.agents.catalog import make_agent
+from qlda_jax.config import Config
+from qlda_jax.errors import QldaError, at
+from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource, name_of, open_game
+from qlda_jax.games.knowledge import KnowledgeGame
+from qlda_jax.games.simulator import Simulator
+from qlda_jax.games.story import Story
+from qlda_jax.games.story_file import script_data
+from qlda_jax.training import trainer
+from qlda_jax.training.course import Course, Row, Source
+from qlda_jax.training.graph_player import GraphPlayer
+from qlda_jax.training.host_player import HostPlayer
+from qlda_jax.training.players import Player
+from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.training.state import TrainState, initial_state
+from qlda_jax.training.stored_state import restore_state, save_state
+from qlda_jax.training.story_player import StoryPlayer
+
+
+class Playing(Source):
+    """A game, and how to run it."""
+
+    kind = "game"
+
+    def __init__(
+        self, game: GameSource, python: str | None = None, timeout: float = DEFAULT_TIMEOUT
+    ) -> None:
+        self.name, self._opening = name_of(game), (game, python, timeout)
+        self._fingerprints: dict[int, str] = {}
+
+    @contextlib.contextmanager
+    def open(self, config: Config) -> Iterator[Course]:
+        if config.learner == "reinforce" and not config.temperature:
+            raise QldaError("reinforce needs a temperature above 0")
+        with open_game(*self._opening, config.max_steps) as game:
+            yield _GameCourse(game, config)
+
+    def fingerprint(self, config: Config) -> str:
+        if config.max_steps not in self._fingerprints:
+            self._fingerprints[config.max_steps] = super().fingerprint(config)
+        return self._fingerprints[config.max_steps]
+
+
+def make_player(game: Story | Simulator, config: Config) -> Player:
+    """Returns the fastest player of a game."""
+    if isinstance(game, Story):
+        return StoryPlayer(game, config.num_copies)
+    if isinstance(game, KnowledgeGame):
+        return GraphPlayer(game, config.num_copies)
+    return HostPlayer(game, config.num_copies)
+
+
+class _GameCourse(Course):
+    def __init__(self, game: Story | Simulator, config: Config) -> None:
+        self.fingerprint = game.fingerprint
+        self._game, self._config, self._agent = game, config, make_agent(config)
+        self._player = make_player(game, config)
+
+    def begin(self, directory: RunDirectory) -> TrainState:
+        if isinstance(self._game, Story) and not directory.story.exists():
+            files.write_json(directory.story, script_data(self._game.script))
+        if state := restore_state(directory, self._agent, self._config):
+            return state
+        if self._config.warm_start:
+            with at("warm_start"):
+                return self._borrowed(RunDirectory(self._config.warm_start))
+        return initial_state(self._agent, self._config, self._player.reserved)
+
+    def advance(self, state: TrainState, leg: range) -> TrainState:
+        return trainer.run_replay(state, self._agent, self._config, self._player, leg)
+
+    def save(self, state: TrainState, directory: RunDirectory) -> None:
+        save_state(directory, state)
+
+    def conclude(self, state: TrainState, directory: RunDirectory) -> Row:
+        return trainer.evaluate(state, self._agent, self._config, self._player) | {
+            "behavior_return_mean": state.metrics[-1]["behavior_return_mean"],
+            "train_episodes": state.metrics[-1]["episodes"],
+        }
+
+    def still_holds(self, summary: Row) -> bool:
+        return summary.get("eval_episodes") == self._config.eval_episodes
+
+    def _borrowed(self, other: RunDirectory) -> TrainState:
+        """Returns a first state with another run's parameters and texts."""
+        theirs, ours = other.read_record().config, self._config
+        for name in ("agent", "num_topics", "num_action_topics", "num_layers", "tokenizer"):
+            if (value := getattr(theirs, name, None)) != getattr(ours, name):
+                raise QldaError(f"{other.path} has {name}={value}, not {getattr(ours, name)}")
+        if not (lent := restore_state(other, self._agent, theirs)):
+            raise QldaError(f"{other.path}: the run has no checkpoint yet")
+        fresh = initial_state(self._agent, ours, lent.sizes)
+        return fresh._replace(params=jax.device_put(lent.policy_params), met=lent.met)

@@ -1,0 +1,89 @@
+"""Keeps Q-LDA's topics close to the texts met, between the passes that learn from reward."""
+
+import jax
+import numpy as np
+
+from qlda_jax.agents.base import Agent, Params
+from qlda_jax.agents.qlda import QLda
+from qlda_jax.config import Config
+from qlda_jax.text.bags import Bag, Sides
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.topics import fitting
+from qlda_jax.training.batching import Program
+from qlda_jax.training.players import Sizes
+
+_WARM_STEPS = 20
+_MOST_TEXTS = 1024  # In one step.
+_MOST_WORDS = 256  # The longest tenth of the texts is not sampled if it has more distinct words.
+
+
+class Reader:
+    """Fits the topics to the distinct texts of `met`. For other agents it does nothing."""
+
+    def __init__(
+        self, agent: Agent, config: Config, met: Sides[Corpus], sizes: Sizes, rng: np.random.Generator
+    ) -> None:
+        self._sides: list[_Side] = []
+        if isinstance(agent, QLda) and (config.word_rate or config.action_word_rate):
+            sides = zip((config.word_rate, config.action_word_rate), met, *sizes[:3], strict=True)
+            self._sides = [_Side(agent, *side, rng.spawn(1)[0]) for side in sides]
+
+    def warm_start(self, params: Params) -> Params:
+        """Returns parameters whose topics are those of the texts alone."""
+        return self._each(params, [side.warm_start for side in self._sides])
+
+    def step(self, params: Params, factor: float) -> Params:
+        """Returns parameters after one step, at `factor` times the rates."""
+        return self._each(params, [side.step for side in self._sides], factor)
+
+    def polish(self, params: Params) -> Params:
+        """Returns parameters with the same θ and Q, whose top words are the telling ones."""
+        return self._each(params, [side.polish for side in self._sides])
+
+    def _each(self, params: Params, methods: list, *arguments: float) -> Params:
+        if not methods:
+            return params
+        sides = zip(methods, params["topics"], strict=True)
+        return {**params, "topics": Sides(*(method(own, *arguments) for method, own in sides))}
+
+
+class _Side:
+    def __init__(
+        self,
+        agent: QLda,
+        rate: float,
+        corpus: Corpus,
+        num_texts: int,
+        num_words: int,
+        width: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._how, self._rate, self._corpus, self._rng = agent.inference, rate, corpus, rng
+        self._weights, widths = fitting.word_weights(corpus, num_words), corpus.widths()
+        self._ids = np.flatnonzero(widths <= max(_MOST_WORDS, np.quantile(widths, 0.9)))
+        self._shape = min(num_texts, _MOST_TEXTS), min(width, _MOST_WORDS)
+        self._all = corpus.take(self._ids, *self._shape) if len(self._ids) <= _MOST_TEXTS else None
+
+    def warm_start(self, topics: jax.Array) -> jax.Array:
+        if self._rate:
+            topics = jax.device_put(fitting.seed_topics(np.array(topics), self._sample(), self._weights))
+            for _ in range(_WARM_STEPS):
+                topics = self._fit(topics, 1.0)[0]
+        return topics
+
+    def step(self, topics: jax.Array, factor: float) -> jax.Array:
+        return self._fit(topics, self._rate * factor)[0] if self._rate else topics
+
+    def polish(self, topics: jax.Array) -> jax.Array:
+        wanted = self._weights.mass * np.asarray(self._fit(topics, 0.0)[1]) ** _POWER
+        return jax.device_put(fitting.rescale_rows(np.asarray(topics), wanted))
+
+    def _fit(self, topics: jax.Array, rate: float) -> tuple[jax.Array, jax.Array]:
+        return _fit_words(self._how, topics, self._sample(), self._weights, rate)
+
+    def _sample(self) -> Bag:
+        return self._all or self._corpus.take(self._rng.choice(self._ids, _MOST_TEXTS), *self._shape)
+
+
+_POWER = 2
+_fit_words = Program(fitting.fit_words, num_static=1)
