@@ -6,7 +6,7 @@ STAMP := .venv/.installed-$(EXTRAS)
 .PHONY: demo test lint setup
 
 demo: setup
-	.venv/bin/qlda train --game=lighthouse --workdir=runs/lighthouse
+	.venv/bin/qlda train --game=lighthouse --workdir=runs/lighthouse --explain
 
 test: setup
 	.venv/bin/pytest -n auto --maxprocesses=4 --dist=loadfile

@@ -1,4 +1,4 @@
-"""Takes each part out of the default recipe in turn.
+"""Takes each part out of the recipe in turn, with topics that learn from reward alone.
 
 python -m experiments.ablation --checkout=DIR [--game_python=python2.7]
 """
@@ -28,8 +28,13 @@ WITHOUT = {
 def main(_: list[str]) -> None:
     groups = {
         part: (
-            harness.text_game("machineofdeath", SEEDS, **SHORT, **change),
-            harness.seeds_of("lighthouse", "lighthouse", SEEDS, **stories.EVALUATION, **change),
+            harness.text_game("machineofdeath", SEEDS, **SHORT | harness.REWARD_ONLY | change),
+            harness.seeds_of(
+                "lighthouse",
+                "lighthouse",
+                SEEDS,
+                **stories.EVALUATION | harness.REWARD_ONLY | change,
+            ),
         )
         for part, change in WITHOUT.items()
     }

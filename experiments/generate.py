@@ -26,11 +26,11 @@ class Writer:
 
 
 def maze(
-    seed: int, *, depth: int = 8, breadth: int = 5, reward_scale: float = 1.0
+    seed: int, *, depth: int = 8, breadth: int = 5, reward_scale: float = 1.0, num_themes: int = 6
 ) -> dict[str, Any]:
     """Returns layers of passages with chance, loops back, early endings and rewards on the way."""
     rng = np.random.default_rng(seed)
-    writer = Writer(rng)
+    writer = Writer(rng, num_themes)
     layers = [["0.0"], *([f"{d}.{i}" for i in range(breadth)] for d in range(1, depth + 1))]
     passages: dict[str, Any] = {}
     step_cost = rng.choice([0.0, 0.1])

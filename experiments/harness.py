@@ -25,6 +25,14 @@ GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with n
 flags.FLAGS.set_default("verbosity", logging.WARNING)  # Orbax reports every file it reads.
 
 Row = dict[str, Any]
+# As flags/reward_only.flags: the recipe on which the baselines and the ablation were worked out.
+REWARD_ONLY = {
+    "word_rate": 0,
+    "initial_chain": 0,
+    "temperature": 0.04,
+    "bonus": 1.5,
+    "tokenizer": "split_underscores",
+}
 
 
 class Run(NamedTuple):

@@ -1,4 +1,6 @@
-"""Converts the public sets to the rows that `qlda label` reads. docs/labeling.md says where they are.
+"""Converts the public sets to the rows that `qlda label` reads.
+
+docs/labeling.md says where they are.
 
 python -m experiments.label_data --data=DIR --to=DIR
 """
@@ -38,7 +40,7 @@ def sst5(folder: pathlib.Path) -> Rows:
 
 
 def semeval(folder: pathlib.Path) -> Rows:
-    """Gives a share of the training rows another label, drawn evenly. `true_label` is never read."""
+    """Gives a share of the training rows a random other label. `true_label` is never read."""
     rng = np.random.default_rng(0)
     for split, name in (("train", "TRAIN_FILE.TXT"), ("test", "TEST_FILE_FULL.TXT")):
         found = lines(folder / name)
@@ -66,15 +68,18 @@ SETS = {
 }
 
 
-def convert(name: str) -> pathlib.Path:
-    """Writes one set as JSON Lines, and returns the file."""
+def data_folder() -> pathlib.Path:
+    """Returns the value of --data, which must be given."""
     if not DATA.value:
         raise app.UsageError("--data is required")
+    return pathlib.Path(DATA.value)
+
+
+def convert(name: str) -> pathlib.Path:
+    """Writes one set as JSON Lines, and returns the file."""
     path = pathlib.Path(TO.value, f"{name}.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        "".join(json.dumps(row) + "\n" for row in SETS[name](pathlib.Path(DATA.value, name)))
-    )
+    path.write_text("".join(json.dumps(row) + "\n" for row in SETS[name](data_folder() / name)))
     return path
 
 

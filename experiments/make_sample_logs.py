@@ -35,11 +35,13 @@ CLOSINGS = {
 }
 
 
-def chats(count: int = 400, seed: int = 0) -> Iterator[dict[str, Any]]:
-    """Yields two decisions per chat. The right fix adds 2 stars; to a cross customer, sorry adds 1."""
+def chats(count: int = 1000, seed: int = 0) -> Iterator[dict[str, Any]]:
+    """Yields two decisions per chat. The right fix adds 2 stars, and a fitting apology 1."""
     rng = np.random.default_rng(seed)
     for number in range(count):
-        problem, reply, mood, closing = (rng.choice(list(x)) for x in (PROBLEMS, REPLIES, MOODS, CLOSINGS))
+        problem, reply, mood, closing = (
+            rng.choice(list(x)) for x in (PROBLEMS, REPLIES, MOODS, CLOSINGS)
+        )
         manner = {"sorry": 1, "sell": -1, "plain": 0}[closing] * (mood == "cross")
         stars = int(np.clip(round(2 + 2 * (reply == problem) + manner + rng.normal(0, 0.4)), 1, 5))
         turns = ((PROBLEMS[problem], REPLIES[reply], None), (MOODS[mood], CLOSINGS[closing], stars))

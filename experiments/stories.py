@@ -27,6 +27,11 @@ def generated(name: str, story: dict[str, Any], seed: int, **settings: Any) -> h
     return harness.Run(name, str(path), {"seed": seed, **EVALUATION, **settings})
 
 
+def bundled() -> list[harness.Run]:
+    """Returns the runs on the bundled story."""
+    return harness.seeds_of("lighthouse", "lighthouse", SEEDS, **EVALUATION)
+
+
 def gap_closed(runs: list[harness.Run]) -> list[float]:
     """Returns how much of the way from random to optimal each run went, in percent."""
     keys = ("return_mean", "random_return", "optimal_return")
@@ -35,7 +40,7 @@ def gap_closed(runs: list[harness.Run]) -> list[float]:
 
 
 def main(_: list[str]) -> None:
-    groups = {"Bundled story": harness.seeds_of("lighthouse", "lighthouse", SEEDS, **EVALUATION)}
+    groups = {"Bundled story": bundled()}
     if SAVING_JOHN.value:
         groups["Saving John, 500 episodes"] = harness.seeds_of(
             "saving_john_story", SAVING_JOHN.value, SEEDS, episodes_per_replay=25

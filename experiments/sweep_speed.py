@@ -4,28 +4,26 @@ python -m experiments.sweep_speed --game=GAME [-- more flags of train]
 """
 
 import itertools
-import os
-import subprocess
 import tempfile
-import time
 
 from absl import app, flags
 
 from experiments import harness
+from experiments.speed import timing
 
 GAME = flags.DEFINE_string("game", "lighthouse", "The game.")
 VMAPPED = flags.DEFINE_bool("vmapped", False, "Also time the sweep with its seeds vmapped.")
+TIMED = flags.DEFINE_integer(
+    "timed_seeds", 5, "Seeds of train to time; the rest count as those.", 1, 5
+)
 TOPICS, SEEDS = (20, 50, 100), range(5)
 
 
 def cold_seconds(*arguments: str) -> float:
     """Returns how long a `qlda` command takes in a new directory, with a new cache."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-        command = [*harness.QLDA, *arguments, f"--game={GAME.value}", f"--workdir={folder}/run"]
-        started = time.perf_counter()
-        subprocess.run(command, env=environment, check=True, capture_output=True)
-        return time.perf_counter() - started
+        flags = (f"--game={GAME.value}", f"--workdir={folder}/run")
+        return timing.command(f"{folder}/cache", *arguments, *flags).seconds
 
 
 def main(argv: list[str]) -> None:
@@ -34,9 +32,13 @@ def main(argv: list[str]) -> None:
     seconds = {"One sweep": cold_seconds(*sweep)}
     if VMAPPED.value:
         seconds["One sweep, vmapped"] = cold_seconds(*sweep, f"--members_per_device={len(SEEDS)}")
-    seconds["15 train commands"] = apart = sum(
-        cold_seconds("train", f"--num_topics={k}", f"--seed={seed}", *argv[1:])
-        for k, seed in itertools.product(TOPICS, SEEDS)
+    seconds["15 train commands"] = apart = (
+        len(SEEDS)
+        / TIMED.value
+        * sum(
+            cold_seconds("train", f"--num_topics={k}", f"--seed={seed}", *argv[1:])
+            for k, seed in itertools.product(TOPICS, SEEDS[: TIMED.value])
+        )
     )
     rows = [(name, f"{value:.0f}", f"{value / apart:.2f}") for name, value in seconds.items()]
     harness.print_table(["20, 50 and 100 topics × 5 seeds", "Seconds", "Share"], rows)

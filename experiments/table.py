@@ -59,7 +59,7 @@ def tune_baselines() -> dict[str, tuning.Settings]:
 
     return {
         name: agent | tuning.best(name, [(r, trial(agent | r)) for r in tuning.NETWORK_GRID])
-        for name, agent in BASELINES.items()
+        for name, agent in ((name, own | harness.REWARD_ONLY) for name, own in BASELINES.items())
     }
 
 

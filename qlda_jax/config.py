@@ -169,7 +169,10 @@ class Config:
     )
     gap_limit: float = setting(0.2, "The largest shortfall that action_gap counts.")
     word_dropout: float = setting(
-        0.3, "Share of learned steps that hide half of the action's words; under REINFORCE, of all words.", paper=0.0, reinforce=0.0, most=1
+        0.3,
+        "Share of steps that hide half of the action's words, while values are learned.",
+        paper=0.0,
+        most=1,
     )
     reward_variance: float = setting(
         0.5, "Variance of rewards in the loss (σ_r²).", paper=3.2, positive=True
@@ -305,5 +308,9 @@ class LabelConfig:
     policy_rate: float = setting(0.01, "Learning rate of the policy.", denoise=0.03, segment=0.002)
     entropy_bonus: float = setting(0.0, "Weight of the policy's entropy.")
     structure_weight: float = setting(
-        0.3, "Weight in the reward of the labelling's shape (γ).", denoise=2.5, segment=1.0
+        0.3,
+        "Weight in the reward of the labelling's shape (γ).",
+        distill=0.1,
+        denoise=0.6,
+        segment=1.0,
     )

@@ -41,7 +41,7 @@ def write_csv(path: pathlib.Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """Writes a table that is safe to open in a spreadsheet. A row may leave columns out."""
     rows, text = list(rows), io.StringIO()
     columns = list({name: None for row in rows for name in row})
-    table = [columns, *([row.get(name) for name in columns] for row in rows)]
+    table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(text).writerows([_inert(cell) for cell in row] for row in table)
     write(path, text.getvalue())
 

@@ -44,6 +44,6 @@ def make_config(settings: Mapping[str, Any], kind: str = "game", version: int = 
     `version` is the format in which a stored run began, whose defaults then hold.
     """
     table, layers = KINDS[kind].table, [kind, f"format_{version}"]
-    named = fill(table, settings, [*layers, settings.get("agent")])
-    layers += [getattr(named, name, None) for name in ("recipe", "learner", "agent", "task")]
+    named: Any = fill(table, settings, [*layers, settings.get("agent")])
+    layers += [getattr(named, name, "") for name in ("recipe", "learner", "agent", "task")]
     return fill(table, settings, layers)

@@ -17,7 +17,7 @@ def test_help(capsys, command):
     status, out, _ = qlda(capsys, command, "--help")
     assert status == 0
     assert out.startswith(f"usage: qlda {command}")
-    assert "--game " in out
+    assert ("--game " if command == "check" else "--workdir ") in out
 
 
 def test_help_and_flag_errors_do_not_import_jax():
@@ -95,7 +95,7 @@ def test_play_with_advice_until_the_input_ends(capsys, monkeypatch, quick_run):
     monkeypatch.setattr("sys.stdin", io.StringIO("1\n"))
     status, out, _ = qlda(capsys, "play", f"--workdir={quick_run}")
     assert status == 0
-    assert out.count("] *\n") == 2
+    assert out.count("] *\n") == out.count("Why *: ") == 2
     assert "Step into the inn.  [" in out
 
 

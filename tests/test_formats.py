@@ -29,3 +29,19 @@ def test_a_stored_run_acts_as_it_did_and_can_be_extended(tmp_path, version):
     settings = {name: config[name] for name in settings_of("game") if name in config}
     qlda_jax.train(folder / "ford.yaml", run, **settings | {"num_replays": len(rows) + 1})
     assert metrics(run)[:-1] == rows
+
+
+def test_a_run_begun_in_format_1_resumes_under_the_defaults_of_its_day(tmp_path):
+    folder = shutil.copytree(DATA / "format_1", tmp_path / "stored")
+    stored = json.loads((folder / "run/config.json").read_text())
+    changed = ("temperature", "bonus")
+    command = {n: stored[n] for n in settings_of("game") if n in stored and n not in changed}
+    for more in (1, 2):
+        longer = {"num_replays": stored["num_replays"] + more}
+        qlda_jax.train(folder / "ford.yaml", folder / "run", **command | longer)
+    config = qlda_jax.load(folder / "run").config
+    assert (config.temperature, config.word_rate, config.tokenizer) == (
+        0.04,
+        0,
+        "split_underscores",
+    )

@@ -114,9 +114,9 @@ def test_a_second_process_is_turned_away(workdir):
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(workdir, quick_run, caplog):
-    files = snapshot(workdir / "checkpoints/3")
-    for path in [path for path in files if path.parent.name == "d"]:
-        path.write_bytes(files[path][:-40] + bytes(40))
+    with (workdir / "checkpoints/3/arrays.npz").open("r+b") as file:
+        file.seek(9000)
+        file.write(b"damage")
     qlda_jax.train("lighthouse", workdir, **QUICK)
     assert "3 is damaged" in caplog.text
     assert_same_runs(workdir, quick_run)
@@ -183,6 +183,6 @@ def test_a_run_outlives_its_story_file(tmp_path):
 
 def test_a_later_format_is_refused(workdir):
     config = workdir / "config.json"
-    config.write_text(config.read_text().replace('"format_version": 1', '"format_version": 99'))
+    config.write_text(config.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(qlda_jax.QldaError, match="format_version is 99"):
         qlda_jax.load(workdir)

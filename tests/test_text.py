@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from qlda_jax import QldaError
+from qlda_jax.text import tokens
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.tokens import tokenize
 
 
 @pytest.mark.parametrize(
-    ("text", "tokens"),
+    ("text", "expected"),
     [
         ("Go UP, I say: no!", "go up i say no"),
         ("Don’t; don't 'ask'", "don't don't ask"),
@@ -23,8 +24,8 @@ from qlda_jax.text.tokens import tokenize
         (" \n", ""),
     ],
 )
-def test_tokens(text, tokens):
-    assert tokenize(text) == tokens.split()
+def test_tokens(text, expected):
+    assert tokenize(text) == expected.split()
 
 
 def test_a_corpus_interns_texts_and_ignores_unknown_words():
@@ -46,3 +47,25 @@ def test_a_copy_grows_alone():
 def test_a_bank_beyond_the_limit_is_refused_before_it_is_made():
     with pytest.raises(QldaError, match="too many"):
         Corpus(["a"]).encode(["a"], num_rows=2**20, width=2**12)
+
+
+def test_the_ascii_shortcut_gives_the_same_tokens():
+    rng = np.random.default_rng(0)
+    letters = [*map(chr, range(32, 127)), *"ab12_-'., " * 9]
+    for _ in range(500):
+        text = "".join(rng.choice(letters, 30)).lower()
+        assert tokens._ASCII_TOKEN.findall(text) == tokens._TOKEN.findall(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "text", "expected"),
+    [
+        ("standard", "re", "Hat_count_4 _so_", "hat_count_4 so"),
+        ("split_underscores", "re", "Hat_count_4 _so_", "hat count 4 so"),
+        ("chinese", "rjieba", "我们喜欢Python编程。", "我们 喜欢 python 编程"),
+        ("japanese", "fugashi", "コーヒーを注文、OK", "コーヒー を 注文 ok"),
+    ],
+)
+def test_tokenisers(name, needs, text, expected):
+    pytest.importorskip(needs, reason=f"needs the extra '{name}'")
+    assert tokens.make_tokenizer(name)(text) == expected.split()

@@ -1,6 +1,7 @@
 """Builds the agent that a configuration names."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from qlda_jax import plugins
 from qlda_jax.agents.base import Agent
@@ -26,7 +27,7 @@ def make_agent(config: Config) -> Agent:
         )
     from qlda_jax.agents import networks  # Spares Q-LDA the import of flax.linen.
 
-    kinds = {"drrn": networks.Drrn, "ma_dqn": networks.MaDqn, "minerva": networks.Minerva}
+    kinds: Any = {"drrn": networks.Drrn, "ma_dqn": networks.MaDqn, "minerva": networks.Minerva}
     return kinds[config.agent](config.num_topics, config.num_layers)
 
 

@@ -12,7 +12,7 @@ from qlda_jax.text.bags import Bag, Sides
 
 # A fixed spread, because one scaled by fan-in would depend on the vocabulary's capacity.
 _WORD_INIT = nn.initializers.normal(0.05)
-_WORD_PRIOR = float(__import__("os").environ.get("WP", 0))
+_WORD_PRIOR = float(__import__("os").environ.get("WP", 0.003))
 
 
 class _Layers(nn.Module):
@@ -121,7 +121,8 @@ class Minerva(_Network):
     def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, Any]:
         words, actions = params["words"], view.actions
         observation = _embed(words.observation, view.observation)
-        carry, wish = _Walker().apply(params["layers"], memory, observation)
+        walked: Any = _Walker().apply(params["layers"], memory, observation)
+        carry, wish = walked
         if len(words.action) > 16 * actions.words.size:
             return _embed(words.action, actions) @ wish, (carry, actions)
         # One product with the whole vocabulary beats gathering a row for each of many actions.
@@ -133,4 +134,4 @@ class Minerva(_Network):
 
     def penalty(self, params: Params) -> jax.Array:
         """Without it, the vectors of entities learn the training queries by heart."""
-        return _WORD_PRIOR * sum(jnp.sum(table**2) for table in params["words"])
+        return _WORD_PRIOR * jnp.sum(jnp.concatenate(params["words"]) ** 2)

@@ -14,7 +14,9 @@ from qlda_jax.cli import explain, options, terminal
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
-    options.define(values, "logs", str, "The file of logs, or synthetic_support for a made-up sample.")
+    options.define(
+        values, "logs", str, "The file of logs, or synthetic_support for a made-up sample."
+    )
     options.define_training(values, "logs")
 
 

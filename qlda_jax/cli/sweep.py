@@ -23,7 +23,7 @@ def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
     axis = "NAME=VALUE,VALUE,... for a setting or for game. Repeat it for more axes."
     flags.DEFINE_multi_string("sweep", None, axis, flag_values=values)
-    for name, kind, text in (
+    for name, parser, text in (
         ("members_per_device", int, "Members vmapped on each device. [1 on a CPU, else up to 64]"),
         ("workers", int, "Programs that run side by side. [one per core or device]"),
         ("coordinator", str, "HOST:PORT of process 0, when several processes share the sweep."),
@@ -31,7 +31,7 @@ def define(values: flags.FlagValues) -> None:
         ("process_id", int, "Which of them this is, from 0."),
         ("slurm", bool, "Take those three from the srun that started this process."),
     ):
-        options.define(values, name, kind, text)
+        options.define(values, name, parser, text)
     options.define(values, "workdir", str, "The directory for the members' run directories.")
     options.define_tensorboard(values)
     options.define_game(values)

@@ -72,7 +72,7 @@ class Evidence:
 
 
 def gather(policy: Policy, directory: RunDirectory, kind: str) -> tuple[Evidence, Evidence]:
-    """Returns training episodes, and those for findings: for logs the test episodes, else the same."""
+    """Returns training episodes, and those for findings: the same, or the test logs."""
     replay, met = policy.state.replay, policy.state.met
     sample = replay.sample(_MOST_STEPS, np.random.default_rng(0))
     episodes = replay.select(sample)

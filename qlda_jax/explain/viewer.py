@@ -132,7 +132,7 @@ def _step(
 
 
 def _spans(policy: Policy, side: int, text: str, theta: Any) -> list[Span]:
-    """Cuts text into pieces. A word gets the topic that most likely produced it, if one stands out."""
+    """Cuts text into pieces. A word gets the topic that more likely than not produced it."""
     if theta is None:
         return [(text, None)]
     corpus, topics = policy.state.met[side], np.asarray(policy.params["topics"][side])

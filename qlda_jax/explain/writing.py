@@ -151,11 +151,12 @@ def _render(**context: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {
-        "shorten": shorten,
-        "number": lambda x, sign="": f"{x:{sign}.3g}" if abs(x) < 1000 else f"{x:{sign},.0f}",
-    }
+    environment.filters |= {"shorten": shorten, "number": _number}
     script = (_PAGE / "viewer.js").read_text()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     extras = {"script": script, "digest": digest, "colors": styles.COLORS[: viewer.NUM_COLORS]}
     return printable(environment.get_template("report.html").render(**context, **extras))
+
+
+def _number(value: float, sign: str = "") -> str:
+    return f"{value:{sign}.3g}" if abs(value) < 1000 else f"{value:{sign},.0f}"

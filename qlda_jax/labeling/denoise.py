@@ -1,7 +1,8 @@
 """The instance selector (Feng et al. 2018): it keeps the rightly labelled sentences of each bag.
 
 Label 1 keeps a sentence for a CNN relation classifier. The reward is the mean log-probability of
-the kept sentences' labels, plus γ times the share kept, without which one sentence would be best.
+the kept sentences' labels, plus γ ln(classes) times the share kept, without which
+one sentence would be best.
 """
 
 import re
@@ -33,7 +34,7 @@ class Denoise(Task):
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 4), self.num_units
         model = {
-            "places": jax.random.normal(keys[0], (2, 2 * _REACH + 1, _PLACE_SIZE)),
+            "places": 0.2 * jax.random.normal(keys[0], (2, 2 * _REACH + 1, _PLACE_SIZE)),
             "filters": new_dense(keys[1], 3 * (self.embedding_size + 2 * _PLACE_SIZE), units),
             "classes": new_dense(keys[2], units + 2 * self.embedding_size, self.num_classes, 0.1),
         }
@@ -64,14 +65,12 @@ class Denoise(Task):
         # The slides' state has no label, so a linear policy could not see that one is wrong.
         agreement = jnp.stack([fit + np.log(self.num_classes), fit - log_probs.max(1) + 1], 1)
 
-        def step(
-            kept: tuple[jax.Array, jax.Array], inputs: tuple
-        ) -> tuple[tuple, tuple[jax.Array, jax.Array]]:
+        def step(kept: Any, inputs: Any) -> Any:
             (total, count), (own, agreement, push) = kept, inputs
             texts = [x / len(x) ** 0.5 for x in (own, total / count.clip(1))]
-            logits, keep = choose(
-                params["policy"], [*texts, agreement], push, jnp.array([0.0, 1.0])
-            )
+            # A new policy keeps the labels that are likelier than chance.
+            prior = jnp.array([0.0, 1.0]) * agreement[0]
+            logits, keep = choose(params["policy"], [*texts, agreement], push, prior)
             return (total + keep * own[:units], count + keep), (logits, keep)
 
         _, (logits, keep) = jax.lax.scan(
@@ -79,7 +78,10 @@ class Denoise(Task):
         )
         kept, size = keep * example.real, example.real.sum().clip(1)
         judged = jnp.where(kept.any(), kept, example.real)  # An empty bag scores as the whole one.
-        reward = fit @ judged / judged.sum().clip(1) + weight * kept.sum() / size
+        reward = (
+            fit @ judged / judged.sum().clip(1)
+            + weight * np.log(self.num_classes) * kept.sum() / size
+        )
         return Play(logits, keep, jnp.full(len(keep), reward), -fit @ kept / _BAG_SIZE, log_probs)
 
     def arrange(self, rows: Rows, members: Sequence[int]) -> list[Items]:
@@ -107,7 +109,8 @@ class Denoise(Task):
         return {"baseline": Rival(self), "loss_filter": Rival(self, lowest_losses)}
 
     def conclude(self, rows: Rows, parts: dict[str, Batches], label: Labeller) -> Row:
-        test, scores, table = parts[TEST], {}, []
+        scores: Row = {}
+        test, table = parts[TEST], []
         titles = {
             "ours": "With the selector",
             "baseline": "On all the data",
@@ -121,7 +124,7 @@ class Denoise(Task):
             )
             scores |= {f"{prefix}accuracy": own[0], f"{prefix}macro_f1": own[1]}
             table.append([title, *(f"{score:.3f}" for score in own)])
-        judged = {}
+        judged: dict[int, Row] = {}
         for batches in (parts[TRAIN], parts[VALIDATION]):
             judged |= self.describe(rows, batches, label("ours", batches, None))
         rejected = [
@@ -143,7 +146,7 @@ class Denoise(Task):
         )
         return scores | {
             "rejected_share": share,
-            "verdict": f"The selector rejects {share:.0%} of the sentences. The CNN's test macro-F1 is then "
+            "verdict": f"The selector rejects {share:.0%} of the sentences. Test macro-F1 is then "
             f"{scores['macro_f1']:.3f}, and {scores['baseline_macro_f1']:.3f} on all the data.",
             "exhibits": [
                 exhibit(

@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 
 
 def read_keywords(path: str, tokenizer: Tokenizer) -> dict[str, list[list[str]]]:
-    """Reads a table of `topic` and `keywords`. Commas or semicolons part phrases; else spaces do."""
+    """Reads a table of `topic` and `keywords`. Commas or semicolons part them, or else spaces."""
     if not path:
         raise QldaError("this task needs keywords: a table with the columns topic and keywords")
     found: dict[str, list[list[str]]] = {}
@@ -83,7 +83,7 @@ def read_rows(
     needed: list[str],
     classes: dict[str, list[list[str]]] | None,
 ) -> Rows:
-    """Reads texts, and the columns `needed`. Without `classes`, the labels found are the classes."""
+    """Reads texts, and the columns `needed`. Without `classes`, those are the labels found."""
     text, label, split = config.text_column, config.label_column, config.split_column
     table = tables.read_table(data, [text, label, split, group], [[text, *needed]])
     texts, count = table.convert(text, tables.as_text), len(table.lines)

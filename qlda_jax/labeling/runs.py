@@ -84,8 +84,8 @@ def apply_labels(
         raise QldaError(
             f"the run's vectors had {facts['pretrained_size']} dimensions, and these do not"
         )
-    blank = functools.partial(loop.new_learner, task, len(facts["words"]), facts["pretrained_size"])
-    best = checkpoint.fill({"ours": {"best": jax.eval_shape(blank, 0).best}})["ours"]["best"]
+    blank = loop.new_learner(task, len(facts["words"]), facts["pretrained_size"], 0)
+    best = checkpoint.fill({"ours": {"best": jax.eval_shape(lambda: blank.best)}})["ours"]["best"]
     batches = Batches(sequences, lexicon, config.batch_size)
     found = task.describe(
         rows, batches, loop.label_all(task, best, jax.device_put(lexicon.pretrained), batches, None)

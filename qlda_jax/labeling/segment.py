@@ -60,7 +60,7 @@ class Segment(Task):
     ) -> Play:
         h, log_probs = encoded
 
-        def step(last: jax.Array, inputs: tuple) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        def step(last: Any, inputs: Any) -> Any:
             own, prior, push = inputs
             logits, topic = choose(params["policy"], [own / len(own) ** 0.5, last], push, prior)
             return jax.nn.one_hot(topic, self.num_classes), (logits, topic)
@@ -81,7 +81,7 @@ class Segment(Task):
         for own in rows.grouped(members, rows.groups or []):
             texts = [rows.words(row) or [""] for row in own]
             matched = [_match(words, rows.keywords) for words in texts]
-            # An utterance without keywords goes on with the topic before it; the first ones, after it.
+            # An utterance without keywords takes the topic before it, or else the first.
             topic, items = next((topic for topic in matched if topic >= 0), 0), []
             for row, words, found in zip(own, texts, matched, strict=True):
                 topic = found if found >= 0 else topic
@@ -97,7 +97,8 @@ class Segment(Task):
         return {"baseline": Rival(self)}
 
     def conclude(self, rows: Rows, parts: dict[str, Batches], label: Labeller) -> Row:
-        test, scores, table = parts[TEST], {}, []
+        scores: Row = {}
+        test, table = parts[TEST], []
         truth, ours = np.array(rows.targets)[test.column("row")], label("ours", test, None).choices
         labellings = {
             ("", "The policy"): ours,
@@ -117,6 +118,7 @@ class Segment(Task):
         )
         exhibits = []
         if scores:
+            scores["keyword_match_accuracy"] = float(np.mean(test.column("target") == truth))
             verdict += (
                 " Its test accuracy is {accuracy:.1%}, and theirs {keyword_accuracy:.1%}.".format(
                     **scores
@@ -132,17 +134,17 @@ class Segment(Task):
                     True,
                 )
             )
-        for own, topics in list(zip(test.sequences, by_sequence(test, ours), strict=True))[
+        for items, topics in list(zip(test.sequences, by_sequence(test, ours), strict=True))[
             :_NUM_SHOWN
         ]:
             lines = [
                 [rows.texts[item.row], [(rows.classes[topic], int(topic))], rows.classes[item.warm]]
-                for item, topic in zip(own, topics, strict=True)
+                for item, topic in zip(items, topics, strict=True)
             ]
             exhibits.append(
                 exhibit("A test dialogue", "", ["Utterance", "Topic", "By keywords"], lines)
             )
-        labelled = {}
+        labelled: dict[int, Row] = {}
         for batches in parts.values():
             labelled |= self.describe(rows, batches, label("ours", batches, None))
         listed = [
@@ -189,7 +191,7 @@ def rewards(h: jax.Array, topics: jax.Array, real: jax.Array) -> tuple[jax.Array
 
 
 def window_diff(truth: np.ndarray, found: np.ndarray) -> float:
-    """Returns the share of windows, half a true segment wide, with the wrong count of boundaries."""
+    """Returns the share of windows, half a true segment wide, that miscount the boundaries."""
     ours, theirs = (np.append(0, np.cumsum(np.diff(topics) != 0)) for topics in (found, truth))
     width = max(1, round(len(truth) / (theirs[-1] + 1) / 2))
     wrong = (ours[width:] - ours[:-width]) != (theirs[width:] - theirs[:-width])

@@ -73,7 +73,9 @@ class _Classifying(Task):
             ]
             for own, choices, log_probs in list(shown)[:: -(-len(test.sequences) // NUM_EXAMPLES)]
         ]
-        verdict = "On {:,} test texts the accuracy is {accuracy:.1%}, and a plain LSTM's {baseline_accuracy:.1%}."
+        verdict = (
+            "Accuracy on {:,} test texts: {accuracy:.1%}; plain LSTM: {baseline_accuracy:.1%}."
+        )
         table = exhibit(
             "Examples",
             "An even sample of the test texts.",
@@ -196,22 +198,21 @@ class Phrases(_Classifying):
         inner, outer = params["model"]["words"], params["model"]["phrases"]
         length = example.real.sum().clip(1)
 
-        def step(
-            cells: tuple[Cell, Cell], inputs: tuple
-        ) -> tuple[tuple[Cell, Cell], tuple[jax.Array, jax.Array]]:
-            time, projected, push = inputs
-            word = advance(inner, cells[0], projected)
-            logits, choice = choose(
-                params["policy"], [*cells[1], *word], push, jnp.array([0.5, 0.0])
-            )
+        def step(carry: Any, inputs: Any) -> Any:
+            (word, phrase, size), (time, projected, push) = carry, inputs
+            word = advance(inner, word, projected)
+            # A new policy cuts as the warm start did.
+            prior = jnp.array([0.0, 1.0]) * (size + 1.5 - _WARM_PHRASE)
+            logits, choice = choose(params["policy"], [*phrase, *word], push, prior)
             ends = (time == length - 1) | ((choice == 1) & (time < length))
-            phrase = advance(outer, cells[1], dense(outer, word[1]), ends)
-            return ((word[0] * ~ends, word[1] * ~ends), phrase), (logits, choice)
+            phrase = advance(outer, phrase, dense(outer, word[1]), ends)
+            return ((word[0] * ~ends, word[1] * ~ends), phrase, (size + 1) * ~ends), (
+                logits,
+                choice,
+            )
 
-        time = jnp.arange(len(push))
-        (_, (_, h)), decided = jax.lax.scan(
-            step, (blank(inner), blank(outer)), (time, encoded[1], push)
-        )
+        time, start = jnp.arange(len(push)), (blank(inner), blank(outer), 0)
+        (_, (_, h), _), decided = jax.lax.scan(step, start, (time, encoded[1], push))
         rate = (1 + jnp.sum(decided[1] * (time < length - 1))) / length
         return self._judged(params["model"], h, example, decided, -weight * (rate + 0.1 / rate))
 

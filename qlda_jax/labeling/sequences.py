@@ -52,7 +52,7 @@ class Example(NamedTuple):
 
 
 class Lexicon(NamedTuple):
-    """Words by id, from 1. The first ones have learned vectors, and any may have a pretrained one."""
+    """Words by id, from 1. The first have learned vectors; any may have a pretrained one."""
 
     ids: dict[str, int]
     pretrained: np.ndarray  # [V + 1, D]; D is 0 without vectors
@@ -113,7 +113,7 @@ class Batches:
     def __call__(
         self, rng: np.random.Generator | None = None
     ) -> Iterator[tuple[np.ndarray, Example]]:
-        """Yields the items' numbers `[B, T]`, -1 for padding, and the batch. With `rng`, shuffled."""
+        """Yields the items' numbers `[B, T]`, -1 for padding, and the batch. `rng` shuffles."""
         plan = []
         for numbers, whole in self._buckets:
             count, size = (

@@ -78,9 +78,9 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def play(
-        self, params: Params, encoded: Any, example: Example, push: jax.Array, weight: jax.Array
+        self, params: Params, encoded: Any, example: Example, push: jax.Array, weight: Any
     ) -> Play:
-        """Labels a sequence by the highest logit plus `push` `[T, A]`. `weight` is the reward's γ."""
+        """Labels a sequence by the highest logit plus `push` `[T, A]`. `weight` is γ."""
 
     @abc.abstractmethod
     def arrange(self, rows: Rows, members: Sequence[int]) -> list[Items]:
@@ -96,7 +96,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def conclude(self, rows: Rows, parts: dict[str, Batches], label: Labeller) -> Row:
-        """Returns the summary, with `verdict`, `exhibits`, and any `tables` to write by file name."""
+        """Returns the summary, with `verdict`, `exhibits`, and any `tables` by file name."""
 
     @abc.abstractmethod
     def describe(self, rows: Rows, batches: Batches, labelled: Labelled) -> dict[int, Row]:
@@ -106,7 +106,7 @@ class Task(abc.ABC):
 def exhibit(
     title: str, note: str, columns: list[str], rows: list[list[Any]], shareable: bool = False
 ) -> Row:
-    """Returns a table for the report. A cell may be a list of (text, colour or "struck" or None)."""
+    """Returns a table for the report. A cell may be a list of (text, colour or "struck")."""
     return {"title": title, "note": note, "columns": columns, "rows": rows, "shareable": shareable}
 
 

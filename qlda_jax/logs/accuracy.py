@@ -66,7 +66,7 @@ def _above_zero(gains: np.ndarray) -> bool:
 def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "title": "Accuracy on test episodes",
-        "note": "R² for the return from that step on: 1 is exact, and 0 is no better than the mean.",
+        "note": "R² for the return from that step on: 1 is exact, and 0 is as good as the mean.",
         "columns": ["Step", "Episodes", "This model", "Tf-idf ridge", "The training mean"],
         "rows": [
             [step + 1 if step >= 0 else "Last", count, *(f"{score:.3f}" for score in scores)]

@@ -182,7 +182,7 @@ class _LogsCourse(Course):
         return Part.of(self._dataset.train.sample(_KEPT_STEPS), self._dataset.train.met)
 
     def _best(self, state: TrainState) -> Row:
-        """Logged returns cannot judge a policy that would act otherwise: Q-learning keeps its last."""
+        """Logged returns cannot judge another policy, so Q-learning keeps its last epoch."""
         return max(
             state.metrics, key=lambda row: row["validation_r2" if self._follows else "replay"]
         )

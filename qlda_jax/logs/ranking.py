@@ -28,7 +28,7 @@ class Ranked(NamedTuple):
       value: The return that followed such replies in the logs.
       unfamiliar: Whether it is unlike anything logged, so that `value` has no evidence.
       similarity: The tf-idf cosine to the closest logged reply.
-      reasons: Its margin over the best other candidate, taken apart.
+      reasons: Its margin over the first other candidate of the ranking, taken apart.
     """
 
     reply: str
@@ -57,13 +57,22 @@ class Ranker:
         self.policy.reset()
         for seen, said in zip(history[::2], history[1::2], strict=True):
             self.policy.act(seen, [said])
-        ranked = []
-        for index, value in enumerate(self.policy.values(observation, candidates)):
-            reasons = self.policy.explain(observation, candidates, index)
-            ranked.append(
-                Ranked(candidates[index], value, *self._logged.judge(candidates[index]), reasons)
+        values = self.policy.values(observation, candidates)
+        judged = list(map(self._logged.judge, candidates))
+        order = sorted(range(len(values)), key=lambda index: (judged[index][0], -values[index]))
+        rivals = [
+            *order[1:2],
+            *order[:1] * len(order),
+        ]  # The second best, and for all others the best.
+        return [
+            Ranked(
+                candidates[i],
+                values[i],
+                *judged[i],
+                self.policy.explain(observation, candidates, i, rival),
             )
-        return sorted(ranked, key=lambda one: (one.unfamiliar, -one.value))
+            for i, rival in zip(order, rivals, strict=False)
+        ]
 
     def _turns(self, dialogue: Any) -> list[str]:
         if isinstance(dialogue, str):

@@ -1,5 +1,6 @@
 """The baseline: ridge regression on the tf-idf of all that an episode has said so far."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +24,9 @@ def predict(dataset: Dataset, discount: float, steps: list[int]) -> list[np.ndar
 
     Each step has a model of its own, whose penalty is the best on the validation episodes.
     """
-    parts = [(p, *map(counts_of, p.met), p.episodes.returns_to_go(discount)) for p in dataset[:3]]
-    predictions = []
-    for step in steps:
-        limits = (MOST_EPISODES, MOST_EPISODES, None)
-        predictions.append(
-            _fit(*(_cases(*own, step, n) for own, n in zip(parts, limits, strict=True)))
-        )
-    return predictions
+    makers = map(_case_maker, dataset[:3], [discount] * 3, (MOST_EPISODES, MOST_EPISODES, None))
+    train, validation, test = makers
+    return [_fit(train(step), validation(step), test(step)) for step in steps]
 
 
 def steps_at(part: Part, step: int) -> np.ndarray:
@@ -39,26 +35,25 @@ def steps_at(part: Part, step: int) -> np.ndarray:
     return start + length - 1 if step < 0 else (start + step)[length > step]
 
 
-def _cases(
-    part: Part,
-    observations: scipy.sparse.csr_array,
-    actions: scipy.sparse.csr_array,
-    returns: np.ndarray,
-    step: int,
-    most: int | None,
-) -> _Cases:
-    episodes, ends = part.episodes, steps_at(part, step)
-    ends = ends[:: -(-len(ends) // most) or 1] if most else ends
-    sizes = episodes.time[ends] + 1
-    case = np.repeat(np.arange(len(ends)), sizes)
-    said = np.arange(len(case)) + (ends + 1 - np.cumsum(sizes))[case]
+def _case_maker(part: Part, discount: float, most: int | None) -> Callable[[int], _Cases]:
+    episodes, returns = part.episodes, part.episodes.returns_to_go(discount)
+    sides = list(
+        zip((episodes.observation, episodes.chosen), map(counts_of, part.met), strict=True)
+    )
 
-    def total(ids: np.ndarray, texts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-        shape = (len(ends), texts.shape[0])
-        return scipy.sparse.csr_array((np.ones(len(case)), (case, ids[said])), shape) @ texts
+    def cases(step: int) -> _Cases:
+        ends = steps_at(part, step)
+        ends = ends[:: -(-len(ends) // most) or 1] if most else ends
+        sizes = episodes.time[ends] + 1
+        case = np.repeat(np.arange(len(ends)), sizes)
+        said, ones = np.arange(len(case)) + (ends + 1 - np.cumsum(sizes))[case], np.ones(len(case))
+        totals = [
+            scipy.sparse.csr_array((ones, (case, ids[said])), (len(ends), texts.shape[0])) @ texts
+            for ids, texts in sides
+        ]
+        return _Cases(scipy.sparse.hstack(totals, "csr"), returns[ends])
 
-    sides = [total(episodes.observation, observations), total(episodes.chosen, actions)]
-    return _Cases(scipy.sparse.hstack(sides, "csr"), returns[ends])
+    return cases
 
 
 def _fit(train: _Cases, validation: _Cases, test: _Cases) -> np.ndarray:

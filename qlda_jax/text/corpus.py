@@ -95,7 +95,8 @@ class Corpus:
             bag[0][index, : len(words)], bag[1][index, : len(words)] = words, counts
         return Bag(*bag)
 
-    def _row(self, text: str) -> tuple[Any, Any]:
+    def _row(self, text: str) -> tuple[Any, ...]:
+        """Returns the word ids and their counts."""
         if (index := self.ids.get(text)) is not None:
             span = slice(self._starts[index], self._starts[index + 1])
             return self._words[span], self._counts[span]

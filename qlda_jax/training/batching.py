@@ -74,7 +74,7 @@ class _Signature:
     program: Program
     static: tuple[Hashable, ...]
     tree: Any
-    shapes: tuple[Hashable, ...]
+    shapes: tuple[Any, ...]
 
     def apply(self, leaves: list[Any]) -> Any:
         return self.program.function(*self.static, *jax.tree.unflatten(self.tree, leaves))
@@ -92,6 +92,7 @@ class _Call:
 class _Seat(threading.local):
     cohort: "Cohort | None" = None
     program: Program | None = None  # The one last called.
+    device: Any = None
     phase = 0  # How often that has changed: the same for runs at the same point of a replay.
 
 
@@ -109,7 +110,7 @@ class Cohort:
         self, size: int, devices: Sequence[Any], per_device: int, stop: threading.Event
     ) -> None:
         self.width = per_device * len(devices)
-        self._device, self._mesh = devices[0], Mesh(np.array(devices), _MEMBERS)
+        self._device, self._mesh = devices[0], Mesh(np.array(devices), "members")
         self._num_running, self._stop = size, stop
         self._waiting: list[_Call] = []
         self._lock = threading.Lock()
@@ -120,11 +121,12 @@ class Cohort:
     def seat(self) -> Iterator[None]:
         """Makes this thread one of the runs. Once `stop` is set, its next call is interrupted."""
         _seat.cohort, _seat.program, _seat.phase = self, None, 0
+        _seat.device = self._device
         try:
             with jax.default_device(self._device):
                 yield
         finally:
-            _seat.cohort = None
+            _seat.cohort = _seat.device = None
             with self._lock:
                 self._num_running -= 1
                 self._dispatch()
@@ -174,7 +176,7 @@ class Cohort:
             if key not in known:
                 padded = np.stack([*rows, *[rows[0]] * (self.width - len(rows))])
                 kept[key] = list(rows), jax.device_put(padded, NamedSharding(self._mesh, _MEMBERS))
-            return kept.setdefault(key, known.get(key))[1]
+            return kept.setdefault(key, kept.get(key) or known[key])[1]
 
         def unstack(batch: jax.Array) -> list[np.ndarray]:
             rows = list(np.asarray(batch))[: len(calls)]
@@ -189,7 +191,7 @@ class Cohort:
 
 
 def _execute(signature: _Signature, mesh: Mesh | None, leaves: list[Any]) -> tuple[Any, float]:
-    key = (signature, mesh, len(leaves[0])) if mesh else (signature, jax.config.jax_default_device)
+    key = (signature, mesh, len(leaves[0])) if mesh else (signature, _seat.device)
     if (executable := _executables.get(key)) is None:
         with _compiling.setdefault(key, threading.Lock()):
             if key not in _executables:

@@ -85,7 +85,8 @@ def conduct(
         course = held.enter_context(source.open(config))
         wanted = Record(source.kind, config, source.name, course.fingerprint, [config.num_replays])
         record = held.enter_context(directory.claim(wanted))
-        state, listeners = course.begin(directory), [directory.append_metrics]
+        listeners: list[Callable[[Row], None]] = [directory.append_metrics]
+        state = course.begin(directory)
         directory.write_metrics(state.metrics)
         directory.failure.unlink(missing_ok=True)
         if tensorboard:

@@ -216,7 +216,7 @@ class Sampler(Replay):
 def own_banks(
     steps: Steps, met: Sides[Corpus], num_rows: Sides[int], width: Sides[int]
 ) -> tuple[Steps, Sides[Bag]]:
-    """Returns banks of just the texts of `steps`, of at least this shape, and steps that use them."""
+    """Returns renumbered steps, and banks of just their texts, of at least this shape."""
 
     def side(ids: np.ndarray, corpus: Corpus, num_rows: int, width: int) -> tuple[np.ndarray, Bag]:
         own, real = np.full(ids.shape, -1, np.int32), ids >= 0

@@ -86,7 +86,9 @@ class GraphPlayer(Player):
             for start in range(0, len(queries), _BEAM_QUERIES):
                 own = queries[start : start + _BEAM_QUERIES]
                 padded = np.resize(own, (_BEAM_QUERIES, 3))
-                beams = jax.device_get(_search(*static, params, world, temperature, padded))
+                beams = jax.device_get(
+                    _search(*static, params, world, temperature, padded, self._rivals(padded))
+                )
                 for query, *beam in zip(own.tolist(), *beams, strict=False):
                     found.append(link_scores.judge(query, known[query[0], query[1]], *beam))
             return found
@@ -116,11 +118,10 @@ class GraphPlayer(Player):
         ]
         static, walks = (agent, self.reserved.num_actions, game.max_steps, guided), []
         for own in queries.reshape(-1, lanes, 3):
-            rivals = np.zeros((lanes, len(game.places)), bool)
-            for lane, (source, relation, _) in enumerate(own.tolist()):
-                rivals[lane, list(game.training_answers[source, relation])] = True
             seed = rng.integers(2**31, dtype=np.int32)
-            walks.append(_walk(*static, params, world, np.float32(temperature), own, rivals, seed))
+            walks.append(
+                _walk(*static, params, world, np.float32(temperature), own, self._rivals(own), seed)
+            )
         columns = (np.concatenate(x)[:num_episodes] for x in zip(*walks, strict=True))
         return self._played(queries[:num_episodes], *columns)
 
@@ -134,7 +135,7 @@ class GraphPlayer(Player):
         ids: dict[tuple[int, ...], int] = collections.defaultdict(lambda: len(ids))
         asked = zip(queries.tolist(), taken[..., 0].tolist(), strict=True)
         observation = [ids[s, r, place] for (s, r, _), places in asked for place in places]
-        columns = (np.full(len(slot), slot.shape[1]), observation, offered.sum(-1))
+        columns: tuple[Any, ...] = (np.full(len(slot), slot.shape[1]), observation, offered.sum(-1))
         columns += (self._action_ids[edges[offered]], choice)
         episodes = Episodes._make(
             [*(np.ravel(x).astype(np.int32) for x in columns), reward.ravel().astype(float)]
@@ -142,6 +143,13 @@ class GraphPlayer(Player):
         return Played(
             episodes, Sides([self._game.observation(*key) for key in ids], self._texts.action)
         )
+
+    def _rivals(self, queries: np.ndarray) -> np.ndarray:
+        """Returns `[B, E]`: each query's other answers in the training triples."""
+        rivals = np.zeros((len(queries), len(self._game.places)), bool)
+        for lane, (source, relation, answer) in enumerate(queries.tolist()):
+            rivals[lane, list(self._game.training_answers[source, relation] - {answer})] = True
+        return rivals
 
     def _world(self, met: Sides[Corpus]) -> _World:
         """Returns the graph with its texts in the words met, which soon stop changing."""
@@ -156,17 +164,19 @@ class GraphPlayer(Player):
 
 
 def _look(
-    world: _World, num_actions: int, query: jax.Array, place: jax.Array
-) -> tuple[Bag, jax.Array]:
-    """Returns the observation at an entity, and its edges `[A]` less the query's own."""
+    world: _World, num_actions: int, query: jax.Array, place: jax.Array, rivals: jax.Array
+) -> tuple[View, jax.Array]:
+    """Returns the view at an entity, and its edges `[A]`: not the query's own, nor to `rivals`."""
     source, relation, answer = query
     parts = map(Bag.take, world.parts, (source, relation, place))
     edges = world.first_edge[place] + jnp.arange(num_actions)
     _, label, target = world.edges[edges].T
-    own = (place == source) & (label == relation) & (target == answer)
-    own |= (place == answer) & (label == relation + world.num_relations) & (target == source)
-    offered = (edges < world.first_edge[place + 1]) & ~own
-    return jax.tree.map(lambda *x: jnp.concatenate(x), *parts), jnp.where(offered, edges, -1)
+    hidden = (place == source) & (label == relation) & (target == answer)
+    hidden |= (place == answer) & (label == relation + world.num_relations) & (target == source)
+    hidden |= rivals[target] & (label != 2 * world.num_relations)
+    edges = jnp.where((edges < world.first_edge[place + 1]) & ~hidden, edges, -1)
+    observation = jax.tree.map(lambda *x: jnp.concatenate(x), *parts)
+    return View(observation, world.actions.take(edges), edges >= 0), edges
 
 
 @program(num_static=4)
@@ -190,11 +200,8 @@ def _walk(
     def lane(query: jax.Array, rivals: jax.Array, chances: jax.Array) -> tuple[jax.Array, ...]:
         def step(carry: tuple, inputs: tuple) -> tuple[tuple, tuple[jax.Array, ...]]:
             (place, memory), (time, chance) = carry, inputs
-            observation, edges = _look(world, num_actions, query, place)
-            _, label, target = world.edges[edges].T
-            barred = rivals[target] & (target != query[2]) & (label != 2 * world.num_relations)
-            edges = jnp.where(barred & (time == num_steps - 1), -1, edges)
-            view = View(observation, world.actions.take(edges), edges >= 0)
+            view, edges = _look(world, num_actions, query, place, rivals & (time == num_steps - 1))
+            target = world.edges[edges, 2]
             q, features = read(agent, params, memory, False, view)
             # One uniform draw per step: noise for each of hundreds of edges costs far more.
             weights = jnp.exp((q - q.max()) / jnp.maximum(temperature, 1e-20))
@@ -222,21 +229,23 @@ def _search(
     world: _World,
     temperature: float,
     queries: jax.Array,
+    rivals: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """Returns each entity's chance `[B, E]` of ending a walk, and its likeliest path `[B, E, T]`."""
+    """Returns each entity's chance `[B, E]` of ending a walk, and its best path `[B, E, T]`."""
     num_entities = len(world.first_edge) - 1
 
-    def lane(query: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def expand(place: jax.Array, memory: Any) -> tuple[jax.Array, jax.Array, Any]:
-            observation, edges = _look(world, num_actions, query, place)
-            view = View(observation, world.actions.take(edges), edges >= 0)
+    def lane(query: jax.Array, rivals: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def expand(place: jax.Array, memory: Any, last: bool) -> tuple[jax.Array, jax.Array, Any]:
+            view, edges = _look(world, num_actions, query, place, rivals & last)
             q, features = read(agent, params, memory, False, view)
             return jax.nn.softmax(q / jnp.maximum(temperature, 1e-6)), edges, features
 
         places, chances, paths = query[:1], jnp.ones(1), jnp.zeros((1, 0), int)
         memory = jax.tree.map(lambda x: x[None], agent.initial_memory())
         for time in range(num_steps):
-            shares, edges, features = jax.vmap(expand)(places, memory)
+            shares, edges, features = jax.vmap(expand, (0, 0, None))(
+                places, memory, time == num_steps - 1
+            )
             chances, edges = (chances[:, None] * shares).ravel(), edges.ravel()
             targets = world.edges[edges, 2]
             if time < num_steps - 1:
@@ -250,4 +259,4 @@ def _search(
         paths = jnp.column_stack([paths[best // num_actions], edges[best]])
         return jax.ops.segment_sum(chances, targets, num_entities), paths
 
-    return jax.vmap(lane)(queries)
+    return jax.vmap(lane)(queries, rivals)

@@ -98,8 +98,6 @@ def learn(
 
     reader = Reader(agent, config, state.met, sizes, rng)
     descent = Descent(agent, config, state, len(episodes.choice), rng)
-    if not state.metrics and not config.warm_start:
-        descent.params = reader.warm_start(descent.params)
     for index in range(config.passes_per_replay):
         replays_done = len(state.metrics) + index / config.passes_per_replay
         factor = decay(config, (leg.stop - replays_done) / len(leg))

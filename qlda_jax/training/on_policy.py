@@ -50,7 +50,7 @@ def play_and_learn(
     counts = np.diff(np.linspace(0, config.episodes_per_replay, num_rounds + 1).astype(int))
     totals: dict[str, Any] = collections.Counter()
     for index, count in enumerate(counts.tolist()):
-        started, blank = time.perf_counter(), not state.met.observation.ids
+        started = time.perf_counter()
         played, guided = player.practice(state.actor(agent, exploration), count, play_rng)
         state = _remember(state, agent, config, played)
         episodes = state.replay
@@ -58,11 +58,10 @@ def play_and_learn(
 
         factor = decay(config, (leg.stop - len(state.metrics) - index / num_rounds) / len(leg))
         reader = Reader(agent, config, state.met, state.sizes, learn_rng)
-        params = reader.step(reader.warm_start(state.params) if blank else state.params, factor)
+        params = reader.step(state.params, factor)
         gains = advantages(episodes, config.discount, guided)
         gains /= (gains.std() or 1) * count  # The step then depends on no unit of reward.
         numbers, steps, banks = lay_out(episodes, state, config.batch_size)
-        banks = Sides(*(_thinned(*side, config.word_dropout, learn_rng) for side in zip(banks, state.sizes.num_words, strict=True)))
         knobs = (rates_at(config, factor), config.temperature, config.entropy_bonus * fade / count)
         arrays = (params, state.optimizer_state, *knobs, banks, steps, gains[numbers])
         (params, optimizer_state, loss), took = _update.timed(agent, config.optimizer, *arrays)
@@ -86,12 +85,6 @@ def _remember(state: TrainState, agent: Agent, config: Config, played: Played) -
     return make_room(
         state._replace(replay=episodes), agent, config, known, episodes.num_actions.max()
     )
-
-
-def _thinned(bank: Bag, num_words: int, share: float, rng: np.random.Generator) -> Bag:
-    """Hides a share of the vocabulary from one update, so that no choice hangs on one word."""
-    kept = rng.spawn(1)[0].random(num_words) >= share
-    return Bag(bank.words, bank.counts * kept[bank.words])
 
 
 def advantages(episodes: Episodes, discount: float, guided: bool = False) -> np.ndarray:
@@ -147,7 +140,9 @@ def policy_loss(
 
     q = jax.vmap(lane, 1, 1)(steps)
     real = steps.choice != NO_CHOICE
-    return surrogate_loss(q / temperature, steps.choice, gains, real, entropy_bonus) + agent.penalty(params)
+    return surrogate_loss(
+        q / temperature, steps.choice, gains, real, entropy_bonus
+    ) + agent.penalty(params)
 
 
 @program(num_static=2)

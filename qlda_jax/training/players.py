@@ -76,5 +76,5 @@ class Player(abc.ABC):
         return Practice(self.play(actor, num_episodes, rng))
 
     def assess(self, actor: Actor, temperature: float) -> dict[str, Any]:
-        """Returns the game's own scores of the softmax policy, and any `exhibits` for the report."""
+        """Returns the game's own scores of the softmax policy, and any `exhibits` to report."""
         return {}

@@ -78,12 +78,18 @@ class Policy:
         return step.choice.item()
 
     def explain(
-        self, observation: str, actions: Sequence[str], choice: int | None = None
+        self,
+        observation: str,
+        actions: Sequence[str],
+        choice: int | None = None,
+        rival: int | None = None,
     ) -> Reasons:
-        """Returns the reasons for the action that `act` would take, or for `choice`."""
+        """Returns why `act` would take its action, or `choice`, over the best other or `rival`."""
         step, scale = self._step(observation, actions, choice), self.state.reward_scale
         q, choice = np.asarray(step.q, float)[: len(actions)], step.choice.item()
-        rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
+        if rival is None:
+            rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
+        _check_index("rival", rival, actions)
         situation = (self._mind.memory, self._first, step.view, np.array([choice, rival], np.int32))
         without_words, without_memory = (
             scale
@@ -103,7 +109,9 @@ class Policy:
         ]
         effects = zip(slots, without_words.tolist(), strict=True)
         words = [
-            Word(word, place, effect) for (word, place), effect in effects if word and len(q) > 1
+            Word(word, place, effect)
+            for (word, place), effect in effects
+            if word and rival != choice
         ]
         theta = weights = None
         if isinstance(self.agent, QLda):
@@ -133,8 +141,7 @@ class Policy:
         texts = [observation, *actions]
         if isinstance(actions, str) or len(texts) < 2 or not all(isinstance(t, str) for t in texts):
             raise QldaError("expected an observation (a string) and a list of one or more strings")
-        if choice is not None and choice not in range(len(actions)):
-            raise QldaError(f"choice must be an index below {len(actions)}, not {choice!r}")
+        _check_index("choice", choice, actions)
         met, sizes = self.state.met, self.state.sizes
         push = np.zeros(capacity(len(actions), sizes.num_actions), np.float32)
         if choice is not None:
@@ -143,3 +150,8 @@ class Policy:
         view, slots = jax.tree.map(lambda x: x[0], lanes)
         situation = (self.config.repeat_penalty, self._mind, self._first, view, slots, push)
         return _Step(view, *_decide(self.agent, self.params, *situation))
+
+
+def _check_index(name: str, index: int | None, actions: Sequence[str]) -> None:
+    if index is not None and index not in range(len(actions)):
+        raise QldaError(f"{name} must be an index below {len(actions)}, not {index!r}")

@@ -21,7 +21,12 @@ class Reader:
     """Fits the topics to the distinct texts of `met`. For other agents it does nothing."""
 
     def __init__(
-        self, agent: Agent, config: Config, met: Sides[Corpus], sizes: Sizes, rng: np.random.Generator
+        self,
+        agent: Agent,
+        config: Config,
+        met: Sides[Corpus],
+        sizes: Sizes,
+        rng: np.random.Generator,
     ) -> None:
         self._sides: list[_Side] = []
         if isinstance(agent, QLda) and (config.word_rate or config.action_word_rate):
@@ -29,7 +34,10 @@ class Reader:
             self._sides = [_Side(agent, *side, rng.spawn(1)[0]) for side in sides]
 
     def warm_start(self, params: Params) -> Params:
-        """Returns parameters whose topics are those of the texts alone."""
+        """Returns parameters whose topics are those of the texts alone.
+
+        It suits logs. In a game its sharp topics part too few passages, and runs learn less often.
+        """
         return self._each(params, [side.warm_start for side in self._sides])
 
     def step(self, params: Params, factor: float) -> Params:
@@ -66,7 +74,9 @@ class _Side:
 
     def warm_start(self, topics: jax.Array) -> jax.Array:
         if self._rate:
-            topics = jax.device_put(fitting.seed_topics(np.array(topics), self._sample(), self._weights))
+            topics = jax.device_put(
+                fitting.seed_topics(np.array(topics), self._sample(), self._weights)
+            )
             for _ in range(_WARM_STEPS):
                 topics = self._fit(topics, 1.0)[0]
         return topics
@@ -75,15 +85,16 @@ class _Side:
         return self._fit(topics, self._rate * factor)[0] if self._rate else topics
 
     def polish(self, topics: jax.Array) -> jax.Array:
-        wanted = self._weights.mass * np.asarray(self._fit(topics, 0.0)[1]) ** _POWER
+        wanted = self._weights.mass * np.asarray(self._fit(topics, 0.0)[1]) ** 2
         return jax.device_put(fitting.rescale_rows(np.asarray(topics), wanted))
 
     def _fit(self, topics: jax.Array, rate: float) -> tuple[jax.Array, jax.Array]:
         return _fit_words(self._how, topics, self._sample(), self._weights, rate)
 
     def _sample(self) -> Bag:
-        return self._all or self._corpus.take(self._rng.choice(self._ids, _MOST_TEXTS), *self._shape)
+        return self._all or self._corpus.take(
+            self._rng.choice(self._ids, _MOST_TEXTS), *self._shape
+        )
 
 
-_POWER = 2
 _fit_words = Program(fitting.fit_words, num_static=1)

@@ -99,7 +99,7 @@ class RunDirectory:
             if (kind := data.get("kind", "game")) not in list(KINDS):
                 raise QldaError(f"kind must be {' or '.join(KINDS)}")
             config = make_config(split_off(KINDS[kind].table, data)[0], kind, version)
-            legs = data.get("legs")
+            legs: Any = data.get("legs")
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
                 raise QldaError("legs must be a list of replay counts that ends with num_replays")

@@ -72,7 +72,7 @@ def evaluate(
     `random` plays at random instead. Other keywords are those of `load`.
     """
     policy = load(workdir, **opening)
-    changes = {
+    changes: dict[str, Any] = {
         "eval_episodes": eval_episodes,
         "seed": seed,
         "max_steps": max_steps,

@@ -32,7 +32,9 @@ def run_replay(
     state, learned = work(state._replace(kept=None), agent, config, player, leg, fade, *rngs)
     check_finite((state.params, state.optimizer_state, learned["loss"]), number)
     if number + 1 == leg.stop:
-        state = state._replace(kept=Reader(agent, config, state.met, state.sizes, rngs[1]).polish(state.params))
+        state = state._replace(
+            kept=Reader(agent, config, state.met, state.sizes, rngs[1]).polish(state.params)
+        )
     before = state.metrics[-1]["episodes"] if state.metrics else 0
     row = {
         "replay": number + 1,

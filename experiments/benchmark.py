@@ -1,0 +1,53 @@
+"""Times qlda-jax and its peers in turn, on the same cores and inputs. It needs the extra `peers`.
+
+python -m experiments.benchmark --checkout=DIR [--game_python=python2.7] [--parts=...]
+"""
+
+import os
+import pathlib
+import tempfile
+
+from absl import app, flags
+
+from experiments import harness
+from experiments.speed import commands, kernels
+
+_PARTS = ["first_run", "commands", "large_logs", "race", "updates", "inference", "vocabulary"]
+PARTS = flags.DEFINE_list("parts", _PARTS, "Which tables to produce.")
+flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
+LIMIT = flags.DEFINE_float("drrn_seconds", 600, "When DRRN gives up the race.")
+
+
+def keep_to_one_core() -> None:
+    """Pins every thread of this process, for good."""
+    core = {min(os.sched_getaffinity(0))}
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), core)
+
+
+def main(_: list[str]) -> None:
+    def machine() -> tuple[str, str]:
+        return f"text-games:{harness.checkout()}:machineofdeath", harness.GAME_PYTHON.value
+
+    whole = {
+        "first_run": commands.first_run,
+        "commands": commands.every_command,
+        "large_logs": commands.large_logs,
+        "race": lambda folder: commands.race(folder, *machine(), LIMIT.value),
+    }
+    on_one_core = {
+        "updates": lambda: kernels.updates(*machine()),
+        "inference": kernels.inference,
+        "vocabulary": lambda: kernels.vocabulary("lighthouse"),
+    }
+    for name in (name for name in _PARTS if name in PARTS.value):
+        if name in whole:
+            with tempfile.TemporaryDirectory() as folder:
+                whole[name](pathlib.Path(folder))
+        else:
+            keep_to_one_core()
+            on_one_core[name]()
+
+
+if __name__ == "__main__":
+    app.run(main)

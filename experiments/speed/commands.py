@@ -1,0 +1,155 @@
+"""Whole commands, cold and warm, and the calls that a program makes one at a time."""
+
+import json
+import pathlib
+import statistics
+import time
+
+import qlda_jax
+from experiments import harness
+from experiments.speed import timing, workloads
+from experiments.speed.workloads import Workload
+from qlda_jax.games.catalog import open_game
+from qlda_jax.training.export import decisions
+from qlda_jax.training.players import Played
+from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.training.stored_state import save_state
+
+WORKLOADS = {
+    "20 topics, 4 actions, 30 words, vocabulary 2,000": Workload(),
+    "100 topics": Workload(topics=100),
+    "200 actions": Workload(actions=200),
+    "2,000-word texts": Workload(words=2000),
+    "Vocabulary 50,000": Workload(vocabulary=50_000),
+}
+_SHORT = ("--num_replays=2", "--passes_per_replay=2", "--eval_episodes=200")
+
+
+def twice(folder: pathlib.Path, *arguments: object) -> str:
+    """Formats a command's cold and warm seconds and its peak memory. `{}` in a flag is which."""
+    cache = folder / f"cache{len(list(folder.glob('cache*')))}"
+    cold, warm = (
+        timing.command(str(cache), *(str(a).format(x) for a in arguments)) for x in ("cold", "warm")
+    )
+    return f"{cold.seconds:.1f}, {warm.seconds:.1f}, {max(cold.megabytes, warm.megabytes):.0f}"
+
+
+def every_command(folder: pathlib.Path) -> None:
+    """Prints a row per workload."""
+
+    def row(name: str, workload: Workload) -> list[str]:
+        (own := folder / name).mkdir()
+        workloads.write_story(own / "story.json", workload)
+        workloads.write_logs(own / "logs.csv", 2000, workload)
+        topics, run = f"--num_topics={workload.topics}", f"--workdir={own}/cold"
+        game = (f"--game={own}/story.json", topics, *_SHORT)
+        cells = [
+            twice(own, "train", *game, f"--workdir={own}/{{}}"),
+            twice(own, "sweep", *game, f"--workdir={own}/sweep{{}}", "--sweep=seed=0,1"),
+            twice(
+                own,
+                "fit",
+                f"--logs={own}/logs.csv",
+                topics,
+                "--num_replays=1",
+                f"--workdir={own}/fit{{}}",
+            ),
+            twice(own, "eval", run),
+            twice(own, "explain", run),
+        ]
+        policy, target = qlda_jax.load(own / "cold"), RunDirectory(own / "saved")
+        step = next(decisions(Played(policy.state.replay, policy.state.texts)))
+        saving = timing.in_turn({"": lambda: save_state(target, policy.state)})
+        acting = timing.in_turn(
+            {"": lambda: policy.act(step["observation"], step["candidates"])}, 200
+        )
+        return [name, *cells, *(f"{1000 * statistics.median(x['']):.2f}" for x in (saving, acting))]
+
+    header = [
+        "Cold s, warm s, peak MB",
+        "train",
+        "sweep",
+        "fit",
+        "eval",
+        "explain",
+        "Checkpoint, ms",
+        "Decision, ms",
+    ]
+    harness.print_table(header, (row(*item) for item in WORKLOADS.items()))
+
+
+def first_run(folder: pathlib.Path) -> None:
+    """Prints the README's first command, and the same with ten times the episodes."""
+    demo = ("train", "--game=lighthouse")
+    rows = [
+        (
+            "The README's first run, with its report",
+            twice(folder, *demo, "--explain", f"--workdir={folder}/a{{}}"),
+        )
+    ]
+    rows.append(("Without the report", twice(folder, *demo, f"--workdir={folder}/b{{}}")))
+    tenfold = timing.command(
+        str(folder / "cache0"), *demo, "--episodes_per_replay=2000", f"--workdir={folder}/c"
+    )
+    rows.append(("Ten times the episodes, warm", f"{tenfold.seconds:.1f}, {tenfold.megabytes:.0f}"))
+    harness.print_table(["Bundled story", "Cold s, warm s, peak MB"], rows)
+
+
+def large_logs(folder: pathlib.Path) -> None:
+    """Prints one epoch of `fit`, with reading and scoring, on growing logs."""
+
+    def row(num_rows: int, outliers: bool) -> tuple[str, ...]:
+        workloads.write_logs(folder / "logs.csv", num_rows, Workload(vocabulary=50_000), outliers)
+        flags = (
+            f"--logs={folder}/logs.csv",
+            f"--workdir={folder}/{num_rows}{outliers}",
+            "--num_replays=1",
+        )
+        cost = timing.command(str(folder / f"cache{num_rows}{outliers}"), "fit", *flags)
+        more = ", a text of 100,000 words and an episode of 5,000 steps" * outliers
+        return f"{num_rows:,}{more}", f"{cost.seconds:.0f}", f"{cost.megabytes:.0f}"
+
+    harness.print_table(
+        ["Rows", "Seconds", "Peak MB"],
+        map(row, (100_000, 100_000, 1_000_000), (False, True, False)),
+    )
+
+
+def race(folder: pathlib.Path, game: str, python: str, limit: float) -> None:
+    """Prints how soon whole cold commands play Machine of Death well, and how soon DRRN does."""
+    from experiments.speed import torch_drrn
+
+    rows = []
+    for replays, episodes in ((4, 50), (10, 50)):
+        costs, returns = [], []
+        for seed in range(3):
+            own = folder / f"{replays}_{seed}"
+            sizes = (
+                f"--num_replays={replays}",
+                f"--episodes_per_replay={episodes}",
+                "--eval_episodes=200",
+            )
+            flags = (
+                f"--game={game}",
+                f"--game_python={python}",
+                f"--seed={seed}",
+                f"--workdir={own}",
+            )
+            costs.append(timing.command(f"{own}cache", "train", *flags, *sizes).seconds)
+            returns.append(json.loads((own / "summary.json").read_text())["return_mean"])
+        rows.append(
+            (
+                f"qlda train, {replays} replays of {episodes}",
+                harness.each(costs, 0),
+                harness.each(returns),
+            )
+        )
+    started, returns = time.perf_counter(), []
+    with open_game(game, python) as simulator:
+        for mean in torch_drrn.replays(simulator, 0):
+            returns.append(mean)
+            if mean >= 10 or time.perf_counter() - started > limit:
+                break
+    label = f"PyTorch DRRN, {len(returns)} replays of 200"
+    rows.append((label, f"{time.perf_counter() - started:.0f}", f"{max(returns):.1f} at best"))
+    harness.print_table(["Machine of Death", "Seconds", "Return"], rows)
