@@ -1,7 +1,7 @@
 """Every setting of an agent and its training. It does not import JAX.
 
-A setting's keywords `paper`, `logs`, `reinforce` and `minerva` are its defaults under that recipe,
-kind of run, learner or agent. `format_1` is its default for runs begun in that format.
+A setting's further keywords, such as `paper` or `logs_sarsa`, are its defaults under that recipe,
+kind of run, learner, agent or task. `format_1` is for runs begun in that format.
 """
 
 import dataclasses
@@ -43,7 +43,8 @@ class Config:
     num_replays: int = setting(
         20,
         "Rounds of playing and learning (D); for logs, the most epochs.",
-        logs=40,
+        logs_sarsa=40,
+        logs_q_learning=10,
         least=1,
         most=100_000,
     )
@@ -138,7 +139,7 @@ class Config:
         only="game",
     )
     entropy_bonus: float = setting(
-        0.3, "Weight of the policy's entropy under REINFORCE.", minerva=0.15, only="game"
+        0.3, "Weight of the policy's entropy under REINFORCE.", minerva=0.25, only="game"
     )
     rarity_weight: float = setting(
         0.5,
@@ -155,7 +156,7 @@ class Config:
         only="game",
     )
     discount: float = setting(
-        0.99, "Discount per step (γ).", paper=0.9, logs=1.0, minerva=1.0, most=1
+        0.99, "Discount per step (γ).", paper=0.9, logs_sarsa=1.0, minerva=1.0, most=1
     )
     trace_decay: float = setting(0.8, "λ of the λ-returns.", paper=0.0, most=1)
     trace_tolerance: float = setting(0.02, "Traces stop at actions this far below the best.")
@@ -214,7 +215,7 @@ class Config:
     action_word_rate: float = setting(
         0.0,
         "The same for the action topics, whose θ must stay loose to carry memory.",
-        logs=0.05,
+        logs_sarsa=0.05,
         most=1,
     )
     value_rate: float = setting(0.01, "Learning rate of U.", paper=1.0)
@@ -223,7 +224,11 @@ class Config:
     )
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.", paper=1e-3)
     decay_share: float = setting(
-        0.4, "Last share of training, over which the rates fall to 0.", paper=0.0, logs=0.0, most=1
+        0.4,
+        "Last share of training, over which the rates fall to 0.",
+        paper=0.0,
+        logs_sarsa=0.0,
+        most=1,
     )
 
 

@@ -46,4 +46,4 @@ def make_config(settings: Mapping[str, Any], kind: str = "game", version: int = 
     table, layers = KINDS[kind].table, [kind, f"format_{version}"]
     named: Any = fill(table, settings, [*layers, settings.get("agent")])
     layers += [getattr(named, name, "") for name in ("recipe", "learner", "agent", "task")]
-    return fill(table, settings, layers)
+    return fill(table, settings, [*layers, f"{kind}_{getattr(named, 'learner', '')}"])

@@ -20,6 +20,7 @@ from qlda_jax.errors import QldaError, require_extra
 MAX_ROWS = 20_000_000
 MAX_LINE = 2**24  # Characters.
 _MOST_TITLE_LINES = 20
+_BOTH_MARKS = re.compile(r"[-+]?\d{1,3}([,. \xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -58,7 +59,12 @@ class Table(NamedTuple):
         """Returns a column of finite numbers, with NaN for blanks. Decimal commas are read."""
         cells = [cell.strip() for cell in self.columns[name] if isinstance(cell, str)]
         marks = {mark for cell in cells for mark in ",." if mark in cell}
-        sure = {m for c in cells for m in marks if m in c and not _GROUPED.fullmatch(c)}
+        sure = {
+            m
+            for c in cells
+            for m in marks
+            if m in c and not _GROUPED.fullmatch(c) and c.rfind(m) == max(map(c.rfind, marks))
+        }
 
         def number(cell: Any) -> float:
             if is_blank(cell):
@@ -66,6 +72,8 @@ class Table(NamedTuple):
             if isinstance(cell, str):
                 cell = cell.strip().replace("\u2212", "-")
                 cell = {"true": "1", "false": "0"}.get(cell.lower(), cell)
+                if grouped := _BOTH_MARKS.fullmatch(cell):
+                    return float(cell.replace(grouped[1], "").replace(",", "."))
                 if "," in marks and _GROUPED.fullmatch(cell) and cell[-4] not in sure:
                     raise ValueError("a number without a mark that may stand for thousands")
                 cell = cell.replace(",", ".").replace("_", " ")
@@ -201,16 +209,23 @@ def _parquet_rows(path: pathlib.Path) -> Iterator[dict[str, Any]]:
 
 
 def json_rows(lines: Iterable[str]) -> _Rows:
-    """Yields each line's number and object."""
-    for number, line in enumerate(lines, 1):
+    """Yields each line's number and object. A list gives its items, and may span the file."""
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
         # Files joined end to end have a byte-order mark at each joint.
-        if line := line.removeprefix("\ufeff").strip():
-            try:
-                row = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "too deeply nested")
-                raise QldaError(f"line {number}: expected a whole JSON object ({cause})") from None
-            yield from ((number, one) for one in (row if isinstance(row, list) else [row]))
+        if not (line := line.removeprefix("\ufeff").rstrip("\r\n")).strip():
+            continue
+        if line.lstrip().startswith("[") and not line.rstrip().endswith("]"):
+            line += "\n" + "".join(rest for _, rest in numbered)
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            place, cause = (
+                number + getattr(error, "lineno", 1) - 1,
+                getattr(error, "msg", "too large or deep"),
+            )
+            raise QldaError(f"line {place}: expected a whole JSON object ({cause})") from None
+        yield from ((number, one) for one in (row if isinstance(row, list) else [row]))
 
 
 def _csv_rows(lines: Iterator[str], shapes: list[set[str]]) -> _Rows:

@@ -220,3 +220,12 @@ def test_a_run_never_starts_its_tokeniser(run, tmp_path):
     with pytest.raises(qlda_jax.QldaError, match="pass the tokenizer with --tokenizer"):
         qlda_jax.rank(copy, CHARGED, REPLIES)
     assert qlda_jax.load(copy, tokenizer=name).state.met.action.tokenizer("A b.") == ["a", "b."]
+
+
+@pytest.mark.parametrize("change", [{"observation": ""}, {"reward": 0}])
+def test_tiny_and_degenerate_logs_get_an_honest_report(tmp_path, change):
+    assert not qlda_jax.fit([row | change for row in SAMPLE[:12]], tmp_path, num_replays=2)[
+        "has_signal"
+    ]
+    assert "No signal" in qlda_jax.report(tmp_path).read_text()
+    assert len(qlda_jax.rank(tmp_path, [], ["", "refund"])) == 2

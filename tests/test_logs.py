@@ -72,6 +72,7 @@ JSON_LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("blanks.csv", table([[], *CELLS[:2], [""] * 5, *CELLS[2:], []])),
         ("blank_rewards.csv", table([[*c[:4], c[4] or ""] for c in CELLS])),
         ("packed.tsv.gz", gzip.compress(table(delimiter="\t").encode(), mtime=0)),
+        ("indented.json", json.dumps(ROWS, indent=2)),
         ("plain.jsonl", "\ufeff" + JSON_LINES.replace('"reward"', '"Reward"', 1) + "\n"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
@@ -109,6 +110,7 @@ def test_rows_frames_parquet_and_renamed_columns(tmp_path):
         ("split," + HEAD + "test,a,x,y,0\ntrain,a,x,y,2\n", "line 3: episode 'a' has split 'test'"),
         ("Reward," + HEAD + "1,a,x,y,1\n", "two columns are named reward"),
         ("episode,observation,reply,reward\n", r"no column action \(found: episode, obs"),
+        (HEAD + "a,x,y,1\nTotal,,,1\n", "line 3: episode 'Total' has no text"),
         (HEAD, "there are no rows"),
         ((HEAD + "a,é,y,1\n").encode("latin-1"), "line 2: not UTF-8"),
     ],
@@ -116,6 +118,11 @@ def test_rows_frames_parquet_and_renamed_columns(tmp_path):
 def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, content, message):
     with pytest.raises(QldaError, match=message):
         read(saved(tmp_path, "logs.csv", content))
+
+
+@pytest.mark.parametrize("number", ["1,200.75", "1.200,75", "1\xa0200,75"])
+def test_thousands_are_read_where_a_decimal_mark_follows(number):
+    assert read([ROWS[0] | {"reward": number}])[0][3] == 1200.75
 
 
 def test_an_outcome_on_every_row_counts_once_when_asked(tmp_path):

@@ -44,7 +44,7 @@ def define_settings(
         others = [
             f"; {layer}: {value}"
             for layer, value in about["layers"].items()
-            if kind != "logs" and layer not in ("logs", "format_1") and value != default
+            if kind != "logs" and not layer.startswith(("logs", "format")) and value != default
         ]
         shown = f" [{default}{''.join(others)}]" * (defaults and default != "")
         define(values, name, type(default), text + shown)

@@ -112,6 +112,9 @@ def _episodes(table: Table, column: dict[str, str], meaning: str) -> Logs:
 
     known: Sides[dict[str, int]] = Sides({}, {})
     observations, actions = (table.convert(column[role], _as_passage) for role in _ROLES[1:3])
+    for row in order[last[length == 1]].tolist():
+        if not observations[row] and not actions[row]:
+            raise table.error(row, f"episode {names[row]!r} has no text; remove any row of totals")
     listed = column["candidates"] in table.columns
     candidates = table.convert(column["candidates"], _as_candidates) if listed else None
     observation, num_actions, offered, choice = [], [], [], []

@@ -6,16 +6,18 @@ common words can weigh less, and sink in the word lists, while θ stays the mode
 Axes: D texts, K topics, V words in the vocabulary, W word slots of a text.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
 from qlda_jax.text.bags import Bag
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.topics.inference import Inference, infer
+from qlda_jax.topics.inference import Inference, descend, evidence_of
 
 _COMMON = 0.1  # Words in more than this share of the texts begin to lose their voice.
 _SEED_WEIGHT = 3.0
@@ -24,6 +26,8 @@ _SEED_WEIGHT = 3.0
 _SPREAD = 0.3
 _LEAST_ROW = 1e-4  # Of the mean row's size.
 _NEWTON_STEPS = 100
+_TEXTS_AT_ONCE = 32  # Their emissions then stay in the processor's cache.
+_TINY = 1e-30
 
 
 class WordWeights(NamedTuple):
@@ -53,13 +57,9 @@ def word_weights(corpus: Corpus, size: int) -> WordWeights:
 
 def seed_topics(topics: np.ndarray, texts: Bag, words: WordWeights) -> np.ndarray:
     """Tilts each topic of Φ `[V, K]` towards one text. The texts are picked to cover the rest."""
-    import scipy.sparse
-
     weights = texts.counts * words.rarity[texts.words]
     weights = weights / np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-9)
-    rows = np.indices(weights.shape)[0].ravel()
-    shape = (len(weights), len(topics))
-    vectors = scipy.sparse.csr_array((weights.ravel(), (rows, texts.words.ravel())), shape)
+    vectors = _matrix(texts.words, weights, len(topics))
     similarity = (vectors @ vectors.T).toarray()
     covered, tilted = np.zeros(len(similarity)), np.sqrt(topics)
     for topic in tilted.T:
@@ -83,25 +83,29 @@ def fit_words(
       rate: From 0 to 1.
 
     Returns:
-      The new Φ, and each word's agreement `[V]`: from 0 to 1, how much the texts that have the
-      word are about the topics that it speaks for.
+      The new Φ, and the texts' θ `[D, K]` under the old one.
     """
-    num_topics, tiny = topics.shape[1], jnp.finfo(topics.dtype).tiny
+    num_topics = topics.shape[1]
 
-    def shares(x: jax.Array, axis: int = -1) -> jax.Array:
-        return x / jnp.maximum(x.sum(axis, keepdims=True), tiny)
+    def read(text: Bag) -> tuple[jax.Array, jax.Array]:
+        evidence = evidence_of(topics, text)
+        theta = descend(evidence, jnp.ones(num_topics), how)
+        return theta, text.counts / (theta @ evidence.emission + _TINY)
 
-    theta = jax.vmap(lambda text: infer(topics, text, jnp.ones(num_topics), how))(texts)
-    context = jnp.zeros_like(topics).at[texts.words].add(theta[:, None] * texts.counts[..., None])
-    posterior = shares(theta[:, None] * topics[texts.words]) * texts.counts[..., None]
-    found = jnp.zeros_like(topics).at[texts.words].add(posterior)
+    theta, ratios = jax.lax.map(read, texts, batch_size=math.gcd(len(texts.words), _TEXTS_AT_ONCE))
+    found = topics * jnp.zeros_like(topics).at[texts.words].add(theta[:, None] * ratios[..., None])
     met = found.sum(1, keepdims=True)
-    voiced = shares(weights.voice[:, None] * found + met * _SPREAD / num_topics)
+    voiced = _shares(weights.voice[:, None] * found + met * _SPREAD / num_topics)
     # A word outside the sample keeps its shares.
-    rows = jnp.where(met > 0, voiced, shares(topics * jnp.dot(weights.mass, voiced)))
-    fitted = shares(weights.mass[:, None] * rows, axis=0)
-    moved = topics + rate * jnp.where(fitted.any(0), fitted - topics, 0)
-    return moved, jnp.sum(shares(context) * shares(topics), 1)
+    rows = jnp.where(met > 0, voiced, _shares(topics * jnp.dot(weights.mass, voiced)))
+    fitted = _shares(weights.mass[:, None] * rows, axis=0)
+    return topics + rate * jnp.where(fitted.any(0), fitted - topics, 0), theta
+
+
+def agreement(topics: np.ndarray, texts: Bag, theta: np.ndarray) -> np.ndarray:
+    """Returns `[V]`, from 0 to 1: how much a word's texts are about the topics that it speaks for."""
+    context = _matrix(texts.words, texts.counts, len(topics)).T @ theta
+    return np.sum(_shares(context) * _shares(topics), 1)
 
 
 def rescale_rows(topics: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -124,3 +128,12 @@ def rescale_rows(topics: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         tilt = shares @ np.linalg.lstsq((shares.T * sizes) @ shares, excess)[0]
         sizes *= np.exp(-tilt / max(1, -tilt.min()))
     return topics
+
+
+def _shares(x: Any, axis: int = -1) -> Any:
+    return x / x.sum(axis, keepdims=True).clip(_TINY)
+
+
+def _matrix(words: Any, values: Any, num_words: int) -> scipy.sparse.csr_array:
+    places = np.indices(words.shape)[0].ravel(), words.ravel()
+    return scipy.sparse.csr_array((values.ravel(), places), (len(words), num_words))

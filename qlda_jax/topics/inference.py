@@ -4,6 +4,7 @@ Axes: K topics, V words in the vocabulary, W word slots of a text.
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import chex
@@ -67,20 +68,57 @@ def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> j
 def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
     """`infer`, on a text that is already looked up."""
     chex.assert_rank([*evidence, alpha], [2, 1, 1])
-    emission, counts = map(jnp.asarray, evidence)
-    pseudocounts = jnp.asarray(alpha) - 1
+    return _descend(how, *map(jnp.asarray, (*evidence, alpha)))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _descend(how: Inference, emission: jax.Array, counts: jax.Array, alpha: jax.Array) -> jax.Array:
+    return _iterate(how, emission, counts, alpha, _no_nudges(how, emission))[0]
+
+
+def _forward(how: Inference, emission: jax.Array, counts: jax.Array, alpha: jax.Array) -> tuple:
+    iterate = functools.partial(_iterate, how, emission)
+    theta, *kept = jax.vjp(iterate, counts, alpha, _no_nudges(how, emission), has_aux=True)
+    return theta, kept
+
+
+def _backward(how: Inference, kept: list, d_theta: jax.Array) -> tuple[jax.Array, ...]:
+    """Gives the emissions' gradient as one product, where autodiff adds up 2L outer products."""
+    pull_back, (thetas, ratios) = kept
+    d_counts, d_alpha, (d_ascents, d_word_probs) = pull_back(d_theta)
+    d_emission = _dot(jnp.vstack([thetas, d_ascents]).T, jnp.vstack([d_word_probs, ratios]))
+    return d_emission, d_counts, d_alpha
+
+
+_descend.defvjp(_forward, _backward)
+
+
+def _no_nudges(how: Inference, emission: jax.Array) -> list[jax.Array]:
+    return [jnp.zeros((how.num_steps, size), emission.dtype) for size in emission.shape]
+
+
+def _iterate(
+    how: Inference,
+    emission: jax.Array,
+    counts: jax.Array,
+    alpha: jax.Array,
+    nudges: list[jax.Array],
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    """Returns θ, and the vectors `[L, K]` and `[L, W]` that were multiplied with the emissions.
+
+    `nudges` are zeros that are added to those products, to learn their gradients.
+    """
+    pseudocounts = alpha - 1
     step = jnp.asarray(how.step_size, emission.dtype)
     if how.rule != "fixed":
         step /= counts.sum() + jnp.abs(pseudocounts).sum() + 1
 
-    def iterate(
-        carry: tuple[jax.Array, jax.Array], _: None
-    ) -> tuple[tuple[jax.Array, jax.Array], None]:
+    def iterate(carry: tuple[jax.Array, jax.Array], nudge: list[jax.Array]) -> tuple[tuple, tuple]:
         logits, step = carry
         theta = jax.nn.softmax(logits)
-        word_probs = _dot(theta, emission) + _TINY
-        smoothed = theta + how.smoothing
-        ascent = _dot(emission, counts / word_probs) + pseudocounts / smoothed
+        word_probs = _dot(theta, emission) + nudge[1] + _TINY
+        ratios, smoothed = counts / word_probs, theta + how.smoothing
+        ascent = _dot(emission, ratios) + nudge[0] + pseudocounts / smoothed
         # Centring leaves the next θ as it is, and keeps the logits small.
         ascent -= jnp.sum(theta * ascent)
         if how.rule == "line_search":
@@ -89,11 +127,12 @@ def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
         move = step * ascent
         if how.rule == "scaled":
             move = jnp.clip(move, -_MAX_EXPONENT, _MAX_EXPONENT)
-        return (logits + move, step), None
+        return (logits + move, step), (theta, ratios)
 
-    start = jnp.zeros(len(emission), emission.dtype)
-    (logits, _), _ = jax.lax.scan(iterate, (start, step), length=how.num_steps)
-    return jax.nn.softmax(logits)
+    (logits, _), used = jax.lax.scan(
+        iterate, (jnp.zeros(len(emission), emission.dtype), step), nudges
+    )
+    return jax.nn.softmax(logits), used
 
 
 def _search(

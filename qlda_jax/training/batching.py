@@ -19,7 +19,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _MEMBERS = PartitionSpec("members")
 # Programs of many small loops compile in a third of the time this way, and run as fast.
-_CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):  # Later releases have only the slower-compiling emitters.
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _executables: dict[Hashable, jax.stages.Compiled] = {}
 _compiling: dict[Hashable, threading.Lock] = {}
 
@@ -62,6 +64,11 @@ def compiled(num_static: int) -> Callable[[Callable[..., Any]], Callable[..., An
         return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
 
     return wrap
+
+
+def in_cohort() -> bool:
+    """Whether this thread is one of several runs."""
+    return _seat.cohort is not None
 
 
 def is_batched() -> bool:

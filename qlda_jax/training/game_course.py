@@ -1,5 +1,6 @@
 """A run on a game."""
 
+import concurrent.futures
 import contextlib
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from qlda_jax.games.simulator import Simulator
 from qlda_jax.games.story import Story
 from qlda_jax.games.story_file import script_data
 from qlda_jax.training import trainer
+from qlda_jax.training.batching import in_cohort
 from qlda_jax.training.course import Course, Row, Source
 from qlda_jax.training.graph_player import GraphPlayer
 from qlda_jax.training.host_player import HostPlayer
@@ -63,6 +65,8 @@ class _GameCourse(Course):
         self.fingerprint = game.fingerprint
         self._game, self._config, self._agent = game, config, make_agent(config)
         self._player = make_player(game, config)
+        # A story's shapes are known beforehand. In a sweep, other members keep the cores busy.
+        self._cold = isinstance(game, Story) and config.learner != "reinforce" and not in_cohort()
 
     def begin(self, directory: RunDirectory) -> TrainState:
         if isinstance(self._game, Story) and not directory.story.exists():
@@ -75,7 +79,11 @@ class _GameCourse(Course):
         return initial_state(self._agent, self._config, self._player.reserved)
 
     def advance(self, state: TrainState, leg: range) -> TrainState:
-        return trainer.run_replay(state, self._agent, self._config, self._player, leg)
+        with concurrent.futures.ThreadPoolExecutor(1) as helper:
+            if self._cold:
+                helper.submit(trainer.rehearse, state, self._agent, self._config)
+            self._cold = False
+            return trainer.run_replay(state, self._agent, self._config, self._player, leg)
 
     def save(self, state: TrainState, directory: RunDirectory) -> None:
         save_state(directory, state)

@@ -13,8 +13,9 @@ from qlda_jax.training.batching import Program
 from qlda_jax.training.players import Sizes
 
 _WARM_STEPS = 20
-_MOST_TEXTS = 1024  # In one step.
+_MOST_TEXTS = 512  # In one step.
 _MOST_WORDS = 256  # The longest tenth of the texts is not sampled if it has more distinct words.
+_fit_words = Program(fitting.fit_words, num_static=1)
 
 
 class Reader:
@@ -67,6 +68,7 @@ class _Side:
         rng: np.random.Generator,
     ) -> None:
         self._how, self._rate, self._corpus, self._rng = agent.inference, rate, corpus, rng
+        self._rate *= bool(corpus.vocabulary)
         self._weights, widths = fitting.word_weights(corpus, num_words), corpus.widths()
         self._ids = np.flatnonzero(widths <= max(_MOST_WORDS, np.quantile(widths, 0.9)))
         self._shape = min(num_texts, _MOST_TEXTS), min(width, _MOST_WORDS)
@@ -78,23 +80,21 @@ class _Side:
                 fitting.seed_topics(np.array(topics), self._sample(), self._weights)
             )
             for _ in range(_WARM_STEPS):
-                topics = self._fit(topics, 1.0)[0]
+                topics = self._fit(topics, self._sample(), 1.0)[0]
         return topics
 
     def step(self, topics: jax.Array, factor: float) -> jax.Array:
-        return self._fit(topics, self._rate * factor)[0] if self._rate else topics
+        return self._fit(topics, self._sample(), self._rate * factor)[0] if self._rate else topics
 
     def polish(self, topics: jax.Array) -> jax.Array:
-        wanted = self._weights.mass * np.asarray(self._fit(topics, 0.0)[1]) ** 2
-        return jax.device_put(fitting.rescale_rows(np.asarray(topics), wanted))
+        texts, held = self._sample(), np.asarray(topics)
+        agreement = fitting.agreement(held, texts, np.asarray(self._fit(topics, texts, 0.0)[1]))
+        return jax.device_put(fitting.rescale_rows(held, self._weights.mass * agreement**2))
 
-    def _fit(self, topics: jax.Array, rate: float) -> tuple[jax.Array, jax.Array]:
-        return _fit_words(self._how, topics, self._sample(), self._weights, rate)
+    def _fit(self, topics: jax.Array, texts: Bag, rate: float) -> tuple[jax.Array, jax.Array]:
+        return _fit_words(self._how, topics, texts, self._weights, rate)
 
     def _sample(self) -> Bag:
-        return self._all or self._corpus.take(
-            self._rng.choice(self._ids, _MOST_TEXTS), *self._shape
-        )
-
-
-_fit_words = Program(fitting.fit_words, num_static=1)
+        if self._all:
+            return self._all
+        return self._corpus.take(self._rng.choice(self._ids, _MOST_TEXTS, False), *self._shape)

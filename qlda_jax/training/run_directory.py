@@ -20,6 +20,7 @@ from qlda_jax.version import VERSION
 
 FORMAT_VERSION = 2
 SWEEP_FILE = "sweep.json"
+_OTHER_FILES = (SWEEP_FILE, "rejected.csv", "segments.csv")
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
 _FREE_SETTINGS = ("num_replays", "eval_episodes")
@@ -130,8 +131,15 @@ class RunDirectory:
     def agree(self, wanted: Record) -> Record:
         """Returns the record to write. Raises if the run must not write over what is here."""
         if not self.config.exists():
-            sweep = self.path / SWEEP_FILE
-            for path in (self.metrics, self.summary, self.story, self.checkpoints, sweep):
+            own = (
+                self.metrics,
+                self.summary,
+                self.story,
+                self.checkpoints,
+                self.exhibits,
+                self.held_out,
+            )
+            for path in (*own, *(self.path / name for name in _OTHER_FILES)):
                 if path.exists():
                     raise QldaError(f"{path} belongs to another run; choose another directory")
             return wanted

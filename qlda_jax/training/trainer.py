@@ -1,5 +1,6 @@
 """Algorithm 1: play, add the episodes to the replay memory, learn from it."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable
@@ -9,6 +10,8 @@ import numpy as np
 
 from qlda_jax.agents.base import Agent
 from qlda_jax.config import Config
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import Corpus
 from qlda_jax.training import on_policy
 from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import make_exploration, taken_slots
@@ -46,6 +49,17 @@ def run_replay(
         "replay_seconds": time.perf_counter() - started,
     }
     return state._replace(metrics=(*state.metrics, row))
+
+
+def rehearse(state: TrainState, agent: Agent, config: Config) -> None:
+    """Learns from a made-up step and forgets it, so that learning compiles while playing does."""
+    zero, one = np.zeros(1, np.int32), np.ones(1, np.int32)
+    played = Played(Episodes(one, zero, one, zero, zero, np.zeros(1)), Sides([""], [""]))
+    state = state._replace(replay=Episodes.empty(), met=Sides(Corpus(), Corpus()))
+    brief = dataclasses.replace(config, passes_per_replay=1, word_rate=0.0, action_word_rate=0.0)
+    learn(
+        add_episodes(state, agent, config, played), agent, brief, range(1), np.random.default_rng(0)
+    )
 
 
 def _play_then_learn(
