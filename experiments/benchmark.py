@@ -1,6 +1,6 @@
 """Times qlda-jax and its peers in turn, on the same cores and inputs. It needs the extra `peers`.
 
-python -m experiments.benchmark --checkout=DIR [--game_python=python2.7] [--parts=...]
+python -m experiments.benchmark --checkout=DIR [--game_python=python2.7] [--tables=...]
 """
 
 import os
@@ -12,9 +12,9 @@ from absl import app, flags
 from experiments import harness
 from experiments.speed import commands, kernels
 
-_PARTS = ["first_run", "commands", "large_logs", "race", "updates", "inference", "vocabulary"]
-PARTS = flags.DEFINE_list("parts", _PARTS, "Which tables to produce.")
-flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
+_TABLES = ["first_run", "commands", "large_logs", "race", "updates", "inference", "vocabulary"]
+TABLES = flags.DEFINE_list("tables", _TABLES, "Which tables to produce.")
+flags.register_validator(TABLES, lambda names: set(names) <= set(_TABLES), f"choose from {_TABLES}")
 LIMIT = flags.DEFINE_float("drrn_seconds", 600, "When DRRN gives up the race.")
 
 
@@ -40,7 +40,7 @@ def main(_: list[str]) -> None:
         "inference": kernels.inference,
         "vocabulary": lambda: kernels.vocabulary("lighthouse"),
     }
-    for name in (name for name in _PARTS if name in PARTS.value):
+    for name in (name for name in _TABLES if name in TABLES.value):
         if name in whole:
             with tempfile.TemporaryDirectory() as folder:
                 whole[name](pathlib.Path(folder))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from absl import app, flags
+from absl import app, flags, logging
 
 import qlda_jax
 from qlda_jax.kinds import KINDS
@@ -22,7 +22,6 @@ WORKERS = flags.DEFINE_integer("workers", 0, "Runs at a time; 0 is one per core.
 ONLY = flags.DEFINE_string("only", "", "Train only the runs whose names contain this.")
 CHECKOUT = flags.DEFINE_string("checkout", None, "Your checkout of jvking/text-games.")
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
-flags.FLAGS.set_default("logger_levels", {"absl": "WARNING", "jax": "WARNING"})  # They chatter.
 
 Row = dict[str, Any]
 # As flags/reward_only.flags: the recipe on which the baselines and the ablation were worked out.
@@ -81,6 +80,7 @@ def game_python(run: Run) -> str | None:
 
 def finish(groups: Iterable[Sequence[Run]]) -> None:
     """Trains or resumes the unfinished runs."""
+    logging.set_verbosity(logging.WARNING)  # Orbax reports every file that it writes.
     runs = {run.workdir: run for group in groups for run in group}
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
 

@@ -139,7 +139,7 @@ class Config:
         only="game",
     )
     entropy_bonus: float = setting(
-        0.3, "Weight of the policy's entropy under REINFORCE.", minerva=0.25, only="game"
+        0.3, "Weight of the policy's entropy under REINFORCE.", minerva=0.2, only="game"
     )
     rarity_weight: float = setting(
         0.5,
@@ -158,7 +158,7 @@ class Config:
     discount: float = setting(
         0.99, "Discount per step (γ).", paper=0.9, logs_sarsa=1.0, minerva=1.0, most=1
     )
-    trace_decay: float = setting(0.8, "λ of the λ-returns.", paper=0.0, most=1)
+    trace_decay: float = setting(0.8, "λ of the λ-returns.", paper=0.0, logs_sarsa=0.5, most=1)
     trace_tolerance: float = setting(0.02, "Traces stop at actions this far below the best.")
     action_gap: float = setting(
         0.8,
@@ -210,17 +210,18 @@ class Config:
         "How far a pass moves the observation topics towards the texts' words; 0 is reward alone.",
         paper=0.0,
         format_1=0.0,
+        logs_sarsa=0.02,
         most=1,
     )
     action_word_rate: float = setting(
         0.0,
         "The same for the action topics, whose θ must stay loose to carry memory.",
-        logs_sarsa=0.05,
+        logs_sarsa=0.02,
         most=1,
     )
     value_rate: float = setting(0.01, "Learning rate of U.", paper=1.0)
     chain_rate: float = setting(
-        0.003, "Learning rate of W; 0 keeps W at 0, for no memory.", paper=1e-2
+        0.003, "Learning rate of W; 0 keeps W at 0, for no memory.", paper=1e-2, logs_sarsa=0.015
     )
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.", paper=1e-3)
     decay_share: float = setting(
@@ -315,7 +316,6 @@ class LabelConfig:
     structure_weight: float = setting(
         0.3,
         "Weight in the reward of the labelling's shape (γ).",
-        distill=0.1,
         denoise=0.6,
         segment=1.0,
     )

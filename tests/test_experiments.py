@@ -1,6 +1,8 @@
 import importlib
 import pathlib
 
+import jax
+import numpy as np
 import pytest
 from absl import flags
 from absl.testing import flagsaver
@@ -36,3 +38,42 @@ def test_tuning_picks_the_best_trial_and_survives_a_failed_one(tmp_path, capsys)
         trials = [(rate, harness.seeds_of("ford", game, [0], **settings, **rate)) for rate in grid]
         assert tuning.best("ford", trials) == {"value_rate": 0.01}
     assert "non-finite" in capsys.readouterr().out
+
+
+def test_npmi_by_hand():
+    pytest.importorskip("sklearn", reason="needs the extra 'experiments'")
+    from experiments.coherence import npmi
+
+    present = np.array([[1, 1, 0, 1], [1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0]], bool)
+    assert [npmi(present, [0, other]) for other in (1, 2, 3)] == pytest.approx([1, -1, 0])
+
+
+def test_the_pytorch_peer_computes_our_loss():
+    torch = pytest.importorskip("torch", reason="needs the extra 'peers'")
+    from experiments.speed import kernels, torch_qlda
+
+    ours = kernels.random_pass("lighthouse")
+    [window] = ours.for_torch(128)
+    theirs, _ = torch_qlda.Learner(**jax.device_get(ours.params)).loss(window, torch.ones(16, 40))
+    assert theirs.item() == pytest.approx(ours.run(128), rel=1e-4)
+
+
+def test_the_negotiations_convert():
+    from experiments.deal_or_no_deal import decisions
+
+    line = (
+        "<input> 1 4 4 1 1 2 </input> <dialogue> THEM: hats ? <eos> YOU: deal <eos> THEM: <selection> "
+        "</dialogue> <output> item0=1 item1=0 item2=1 item0=0 item1=4 item2=0 </output>"
+    )
+    [row] = decisions(line, 0, "train")
+    assert (row["action"], row["reward"]) == ("deal", 6)
+    assert row["observation"].endswith("ball_count_1 ball_value_2\nhats ?")
+
+
+def test_the_flagfile_and_the_scripts_agree_on_the_reward_only_recipe():
+    values = flags.FlagValues()
+    train.define(values)
+    assert (
+        options.parse(values, [f"--flagfile={FOLDER}/flags/reward_only.flags"])
+        == harness.REWARD_ONLY
+    )

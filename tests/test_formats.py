@@ -45,3 +45,14 @@ def test_a_run_begun_in_format_1_resumes_under_the_defaults_of_its_day(tmp_path)
         0,
         "split_underscores",
     )
+
+
+def test_stored_runs_on_logs_and_labels_open(tmp_path):
+    folder = shutil.copytree(DATA / "format_2", tmp_path / "stored")
+    expected = json.loads((folder / "others.json").read_text())
+    ranked = qlda_jax.rank(folder / "logs", *expected["request"])
+    assert [one.value for one in ranked] == pytest.approx(expected["values"], abs=1e-3)
+    [labelled] = qlda_jax.apply_labels(folder / "label", [{"text": expected["labelled"]["text"]}])
+    assert labelled == pytest.approx(expected["labelled"], abs=1e-3)
+    for name in ("logs", "label"):
+        assert "Learning" in qlda_jax.report(folder / name).read_text()

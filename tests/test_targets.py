@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qlda_jax.training.episodes import NO_CHOICE, Episodes, Replay, Steps
+from qlda_jax.training.episodes import NO_CHOICE, Episodes, Sampler, Steps
 from qlda_jax.training.targets import TargetRule, lane_targets
 
 # An episode that ends after three choices, then one that is cut off after a single choice.
@@ -45,7 +45,7 @@ def test_lanes_hold_whole_episodes_and_steps_count_by_their_importance():
         choice=np.array([0, 1, 0, 0, NO_CHOICE, 2]),
         reward=np.arange(6.0),
     )
-    replay = Replay(episodes, np.array([4, 1, 1, 1, 1, 2]), 3, np.random.default_rng(0))
+    replay = Sampler(episodes, np.array([4, 1, 1, 1, 1, 2]), 3, np.random.default_rng(0))
     numbers = replay.lanes(600, 4)
     steps = replay.steps(numbers)
     assert steps.first[0].all()

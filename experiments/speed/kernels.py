@@ -125,10 +125,12 @@ def vocabulary(game: str) -> None:
     base, functions = random_pass(game), {}
 
     def gradients(agent: Any, params: Any, *data: Any) -> Any:
-        one = lambda batch: jax.grad(updating.loss, has_aux=True)(
-            params, agent, updating.Objective(0.5, 0), *data[:2], batch
-        )[0]  # noqa: E731
-        return one(jax.tree.map(lambda x: x[:_WINDOW], data[2]))
+        def descend(_: Any, batch: updating.Batch) -> tuple[Any, None]:
+            arguments = (params, agent, updating.Objective(0.5, 0), *data[:2], batch)
+            return jax.grad(updating.loss, has_aux=True)(*arguments)[0], None
+
+        windows = jax.tree.map(lambda x: x.reshape(_UPDATES, _WINDOW, *x.shape[1:]), data[2])
+        return jax.lax.scan(descend, params, windows)[0]
 
     program, memory = Program(gradients, 1), fresh_minds(base.agent, _LANES).memory
     for size in (2000, 50_000):
@@ -146,15 +148,15 @@ def vocabulary(game: str) -> None:
         )
         functions[f"update {size}"] = own.run
     seconds, rows = timing.in_turn(functions, 15), []
-    for name, label, count in (
-        ("gradient", "Inference and its backward pass", 1),
-        ("update", "With the optimiser", _UPDATES),
+    for name, label in (
+        ("gradient", "Inference and its backward pass"),
+        ("update", "With the optimiser"),
     ):
         small, large = seconds[f"{name} 2000"], seconds[f"{name} 50000"]
         rows.append(
             (
                 label,
-                *(f"{1000 * statistics.median(x) / count:.2f}" for x in (small, large)),
+                *(f"{1000 * statistics.median(x) / _UPDATES:.2f}" for x in (small, large)),
                 timing.ratio(large, small),
             )
         )

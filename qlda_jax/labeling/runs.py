@@ -152,7 +152,7 @@ class _LabelCourse(Course):
         self._parts = {
             name: Batches(own, lexicon, config.batch_size) for name, own in parts.items()
         }
-        self._pretrained, self._rivals = jax.device_put(lexicon.pretrained), self._task.rivals()
+        self._pretrained, self._rivals = lexicon.pretrained, self._task.rivals()
         self._tasks = {"ours": self._task} | {
             name: rival.task for name, rival in self._rivals.items()
         }
@@ -160,6 +160,7 @@ class _LabelCourse(Course):
         self.fingerprint = hashlib.sha256(content).hexdigest()
 
     def begin(self, directory: RunDirectory) -> _State:
+        self._pretrained = jax.device_put(self._pretrained)
         sizes = (len(self._words), self._pretrained.shape[1], self._config.seed)
         learners = {name: loop.new_learner(task, *sizes) for name, task in self._tasks.items()}
         if checkpoint := checkpoints.newest(directory.checkpoints):

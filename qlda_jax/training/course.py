@@ -63,7 +63,7 @@ class Source(abc.ABC):
         """Returns the course of a run with these settings. It writes nothing."""
 
     def fingerprint(self, config: Any) -> str:
-        """Returns that course's fingerprint."""
+        """Returns that course's fingerprint. It must not start JAX: a sweep has yet to join up."""
         with self.open(config) as course:
             return course.fingerprint
 

@@ -47,7 +47,8 @@ class Playing(Source):
 
     def fingerprint(self, config: Config) -> str:
         if config.max_steps not in self._fingerprints:
-            self._fingerprints[config.max_steps] = super().fingerprint(config)
+            with open_game(*self._opening, config.max_steps) as game:
+                self._fingerprints[config.max_steps] = game.fingerprint
         return self._fingerprints[config.max_steps]
 
 

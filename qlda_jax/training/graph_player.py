@@ -23,6 +23,7 @@ from qlda_jax.training.players import Actor, Played, Player, Practice, Sizes
 
 _WALKS_PER_QUERY = 8  # In training, so that each has the others as its baseline.
 _BEAM_WIDTH = 100
+_SOFTENING = 1.5  # On the temperature while ranking, so that more paths have a say.
 _BEAM_QUERIES = 8
 
 
@@ -78,6 +79,7 @@ class GraphPlayer(Player):
 
     def assess(self, actor: Actor, temperature: float) -> dict[str, Any]:
         game, world = self._game, self._world(actor.met)
+        temperature *= _SOFTENING
         known = game.answers(*game.graph.queries)
 
         def search(agent: Agent, params: Params) -> list[link_scores.Answer]:
