@@ -24,6 +24,11 @@ class Kind(NamedTuple):
     curve: str
     label: str
 
+    @property
+    def heading(self) -> str:
+        """The label with a capital."""
+        return self.label[0].upper() + self.label[1:]
+
 
 KINDS = {
     "game": Kind(Config, "game", "return_mean", "behavior_return_mean", "exploring return"),

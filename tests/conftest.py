@@ -12,6 +12,9 @@ REPOSITORY = pathlib.Path(__file__).parents[1]
 # Tests and the commands they start share compiled code, but not with the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(REPOSITORY / ".pytest_cache")
 jax.config.update("jax_compilation_cache_dir", str(REPOSITORY / ".pytest_cache/qlda-jax"))
+# Tests run little and compile much.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

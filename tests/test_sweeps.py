@@ -115,6 +115,14 @@ def test_changes_and_second_processes_are_refused_before_anything_is_written(tmp
     assert snapshot(folder) == before
 
 
+def test_a_sweep_of_labelling_runs(tmp_path):
+    rows = [{"text": f"w{n % 2} x{n}", "label": n % 2} for n in range(60)]
+    sizes = {"embedding_size": 4, "num_units": 4, "num_replays": 4}
+    results = qlda_jax.sweep(None, tmp_path, {"seed": [0, 1]}, data=rows, **sizes)
+    scores = [row["validation_score"] for row in results.members]
+    assert results.table[0]["validation_score"] == pytest.approx(np.mean(scores))
+
+
 def test_a_swept_game_stays_inside_the_directory_and_is_no_formula(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "=1").mkdir()

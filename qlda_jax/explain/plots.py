@@ -37,7 +37,7 @@ def learning_curve(kind: Kind, metrics: Sequence[Row], summary: Row) -> Plot:
     def draw(figure: Figure) -> None:
         axes, episodes = figure.subplots(), [row["episodes"] for row in metrics]
         curve = [row[kind.curve] for row in metrics]
-        axes.plot(episodes, curve, ".-", color=figures.COLORS[0], label=kind.label.capitalize())
+        axes.plot(episodes, curve, ".-", color=figures.COLORS[0], label=kind.heading)
         if "return_mean" in summary:
             final = summary["return_mean"]
             axes.plot(episodes[-1], final, "D", color=figures.COLORS[5], label="Final policy")

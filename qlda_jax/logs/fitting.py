@@ -20,6 +20,7 @@ from qlda_jax.logs import accuracy
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset
 from qlda_jax.settings import fields_of
 from qlda_jax.text.bags import Sides, round_up
+from qlda_jax.text.corpus import Corpus
 from qlda_jax.training import export
 from qlda_jax.training.acting import fresh_minds
 from qlda_jax.training.course import Course, Row, Source, Workdir, conduct
@@ -29,12 +30,13 @@ from qlda_jax.training.reading import Reader
 from qlda_jax.training.run_directory import RunDirectory
 from qlda_jax.training.state import TrainState, check_finite, initial_state, make_room
 from qlda_jax.training.stored_state import restore_state, save_state
-from qlda_jax.training.streams import Streams, trace, usual_shape
+from qlda_jax.training.streams import Shape, Streams, trace, usual_shape
 from qlda_jax.training.targets import TargetRule, compute_targets
 
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
 _LEAST_UPDATES = 48  # A replay goes through small logs several times.
+_PLENTY = 250  # Updates in an epoch.
 _SPREADS = 3.0  # The unit of Q, in standard deviations of the returns.
 _READING = [*(fields_of(LogsConfig).keys() - fields_of(Config).keys() - {"patience"}), "tokenizer"]
 
@@ -102,6 +104,15 @@ class Logged(Source):
             return self._datasets[key]
 
 
+def _enough_lanes(shape: Shape, num_steps: int, met: Sides[Corpus]) -> int:
+    """The optimiser visits every word, so a large vocabulary wants fewer, larger updates."""
+    num_lanes, num_words = shape.num_lanes, sum(len(side.vocabulary) for side in met)
+    slots = shape.window * (shape.observation_width + shape.action_width)
+    while num_lanes * slots < num_words and num_steps >= 2 * _PLENTY * num_lanes * shape.window:
+        num_lanes *= 2
+    return num_lanes
+
+
 class _LogsCourse(Course):
     def __init__(
         self, dataset: Dataset, config: LogsConfig, on_progress: Callable[[float], None]
@@ -119,8 +130,10 @@ class _LogsCourse(Course):
         episodes = episodes._replace(reward=shifted / self._scale)
         if self._follows and self._agent.independent_actions:
             episodes = episodes.only_chosen()
-        layout = (config.batch_size, config.window, config.updates_per_pass)
-        self._shape = usual_shape(episodes, met, *layout)
+        layout = (config.window, config.updates_per_pass)
+        self._shape = usual_shape(episodes, met, config.batch_size, *layout)
+        if (num_lanes := _enough_lanes(self._shape, len(episodes.choice), met)) > config.batch_size:
+            self._shape = usual_shape(episodes, met, num_lanes, *layout)
         self._streams = Streams(episodes, met, self._shape)
 
     def begin(self, directory: RunDirectory) -> TrainState:

@@ -33,7 +33,7 @@ def plot_curves(groups: Sequence[Group]) -> bytes:
             axes.plot(episodes, returns.mean(0), f".{_DASHES[dash]}", color=color, label=label)
             if len(runs) > 1:
                 axes.fill_between(episodes, *interval(returns), color=color, alpha=0.15, lw=0)
-        axes.set(title=title, xlabel="Episodes", ylabel=kind.label.capitalize())
+        axes.set(title=title, xlabel="Episodes", ylabel=kind.heading)
         if groups:
             figure.legend(loc="outside right upper", fontsize="small")
         return figures.render(figure, "png")

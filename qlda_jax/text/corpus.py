@@ -52,11 +52,12 @@ class Corpus:
     def intern(self, text: str) -> int:
         """Returns the id of `text`, adding it and its words if they are new."""
         if text not in self.ids:
+            known, counted = self.vocabulary, collections.Counter(self.tokenizer(text))
             if self.closed:
-                words, counts = self._row(text)
+                words, counts = self._known(counted)
             else:
-                known, counted = self.vocabulary, collections.Counter(self.tokenizer(text))
-                words, counts = [known.setdefault(w, len(known)) for w in counted], counted.values()
+                words = [known.setdefault(word, len(known)) for word in counted]
+                counts = list(counted.values())
             self._words.extend(words)
             self._counts.extend(counts)
             self._starts.append(len(self._words))
@@ -100,8 +101,15 @@ class Corpus:
         if (index := self.ids.get(text)) is not None:
             span = slice(self._starts[index], self._starts[index + 1])
             return self._words[span], self._counts[span]
-        pairs = [(self.word_id(word), n) for word, n in _word_counts(self.tokenizer, text).items()]
-        return tuple(zip(*(pair for pair in pairs if pair[0] is not None), strict=True)) or ((), ())
+        return self._known(_word_counts(self.tokenizer, text))
+
+    def _known(self, counted: collections.Counter[str]) -> tuple[list[Any], list[int]]:
+        words, counts = list(map(self.vocabulary.get, counted)), list(counted.values())
+        if None in words:
+            words = list(map(self.word_id, counted))
+            counts = [count for word, count in zip(words, counts, strict=True) if word is not None]
+            words = [word for word in words if word is not None]
+        return words, counts
 
 
 def counts_of(corpus: Corpus) -> Any:
