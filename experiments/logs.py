@@ -2,7 +2,8 @@
 
 python -m experiments.logs --data=DIR
 
-DIR holds deal_or_no_deal and persuasion_for_good, each as episodes.jsonl.gz, and saving_john/story.json.
+DIR holds deal_or_no_deal and persuasion_for_good, each as episodes.jsonl.gz,
+and saving_john/story.json.
 """
 
 import itertools

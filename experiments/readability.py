@@ -58,7 +58,7 @@ def coherence_rows(name: str, runs: list[harness.Run]) -> list[list[str]]:
 
 
 def purity(run: harness.Run, seed: int) -> tuple[float, int]:
-    """Returns the share of top words that come from each topic's main theme, and the themes found."""
+    """Returns the share of top words from each topic's main theme, and the themes found."""
     themes = generate.Writer(np.random.default_rng(seed), _NUM_THEMES).themes
     active = [topic for topic in topics_of(run)["observation"] if topic["active"]]
     hits = np.array([np.isin(themes, topic["words"][:10]).sum(1) for topic in active])
@@ -67,7 +67,7 @@ def purity(run: harness.Run, seed: int) -> tuple[float, int]:
 
 
 def deletion(run: harness.Run) -> tuple[float, float]:
-    """Deletes three words from the texts themselves. Returns the margin's mean change: named, random."""
+    """Returns the margin's mean change without three named words, and three random ones."""
     policy, rng, changes = qlda_jax.load(run.workdir), np.random.default_rng(0), []
     replay = policy.state.replay
     for row in decisions(

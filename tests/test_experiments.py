@@ -62,8 +62,9 @@ def test_the_negotiations_convert():
     from experiments.deal_or_no_deal import decisions
 
     line = (
-        "<input> 1 4 4 1 1 2 </input> <dialogue> THEM: hats ? <eos> YOU: deal <eos> THEM: <selection> "
-        "</dialogue> <output> item0=1 item1=0 item2=1 item0=0 item1=4 item2=0 </output>"
+        "<input> 1 4 4 1 1 2 </input> <dialogue> THEM: hats ? <eos> YOU: deal <eos> "
+        "THEM: <selection> </dialogue> <output> "
+        "item0=1 item1=0 item2=1 item0=0 item1=4 item2=0 </output>"
     )
     [row] = decisions(line, 0, "train")
     assert (row["action"], row["reward"]) == ("deal", 6)

@@ -68,7 +68,12 @@ def planted(effect, seed):
     episodes = Episodes(ones, ids[0], ones, ids[1], 0 * ones, returns)
     theta = Sides(*(np.eye(3)[own] for own in ids))
     return types.SimpleNamespace(
-        episodes=episodes, outcomes=returns, ids=ids, theta=theta, episode=np.arange(600)
+        episodes=episodes,
+        outcomes=returns,
+        ids=ids,
+        theta=theta,
+        leading=ids,
+        episode=np.arange(600),
     )
 
 

@@ -1,4 +1,4 @@
-"""The update against PyTorch, inference against topic-model libraries, and growth with the vocabulary."""
+"""The update and inference against their peers, and their growth with the vocabulary."""
 
 import functools
 import statistics

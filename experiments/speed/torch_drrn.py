@@ -44,7 +44,7 @@ class _Side(torch.nn.Module):
 
 
 def replays(simulator: Simulator, seed: int) -> Iterator[float]:
-    """Trains for ever. Yields the mean return of each replay's episodes, before learning from them."""
+    """Trains for ever. Yields the mean return of each replay, before learning from it."""
     torch.manual_seed(seed)
     observation, action, rng = _Side(), _Side(), random.Random(seed)
     optimizer = torch.optim.SGD([*observation.parameters(), *action.parameters()], 0.001)

@@ -60,6 +60,12 @@ class Evidence:
             usages.append(Usage(distinct, means @ theta))
         return usages
 
+    @functools.cached_property
+    def leading(self) -> list[np.ndarray]:
+        """For each side, the topic `[N]` that is largest on average in each step's text."""
+        sides = zip(self.usage, self.ids, strict=True)
+        return [own.theta.argmax(1)[np.searchsorted(own.ids, ids)] for own, ids in sides]
+
     def common_words(self) -> Sides[np.ndarray]:
         """Returns the ids of the words that several episodes use, and so point to none."""
 

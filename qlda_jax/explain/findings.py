@@ -1,6 +1,6 @@
 """Which situations and actions went with good and with bad endings.
 
-A step belongs to its largest observation topic and its largest action topic. An episode counts
+A text belongs to the topic that is its largest on average. An episode counts
 once per situation, by what it did the first time.
 """
 
@@ -73,7 +73,7 @@ def _compare_all(evidence: Evidence) -> list[Finding]:
     if not evidence.theta:
         return []
     returns, found = evidence.outcomes, []
-    situations, actions = (theta.argmax(1) for theta in evidence.theta)
+    situations, actions = evidence.leading
     clarity = evidence.theta.observation.max(1) * evidence.theta.action.max(1)
 
     def compare(situation: int, action: int | None, steps: np.ndarray, others: np.ndarray) -> None:
@@ -91,14 +91,24 @@ def _compare_all(evidence: Evidence) -> list[Finding]:
             )
         )
 
+    def first_times(steps: np.ndarray) -> np.ndarray:
+        return steps[np.unique(evidence.episode[steps], return_index=True)[1]]
+
     for situation in np.unique(situations).tolist():
         steps = np.flatnonzero((situations == situation) & (evidence.episodes.choice != NO_CHOICE))
-        episodes, first = np.unique(evidence.episode[steps], return_index=True)
-        steps = steps[first]
-        compare(situation, None, steps, np.setdiff1d(np.arange(len(returns)), episodes))
+        elsewhere = np.setdiff1d(np.arange(len(returns)), evidence.episode[steps])
+        compare(situation, None, first_times(steps), elsewhere)
+        _, text, visits = np.unique(
+            evidence.ids.observation[steps], return_inverse=True, return_counts=True
+        )
         for action in np.unique(actions[steps]).tolist():
-            took = actions[steps] == action
-            compare(situation, action, steps[took], episodes[~took])
+            # A much-met text at which everyone did the same shows no choice.
+            takers = np.bincount(text, actions[steps] == action)
+            own = first_times(
+                steps[((visits < _LEAST_EPISODES) | ((takers > 0) & (takers < visits)))[text]]
+            )
+            took = actions[own] == action
+            compare(situation, action, own[took], evidence.episode[own[~took]])
     return found
 
 

@@ -103,7 +103,7 @@ def fit_words(
 
 
 def agreement(topics: np.ndarray, texts: Bag, theta: np.ndarray) -> np.ndarray:
-    """Returns `[V]`, from 0 to 1: how much a word's texts are about the topics that it speaks for."""
+    """Returns `[V]`, from 0 to 1: how much a word's texts are about the topics it speaks for."""
     context = _matrix(texts.words, texts.counts, len(topics)).T @ theta
     return np.sum(_shares(context) * _shares(topics), 1)
 
