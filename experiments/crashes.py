@@ -50,8 +50,8 @@ def kill_once(command: list[str], workdir: pathlib.Path, rng: random.Random) -> 
             time.sleep(rng.uniform(0, 4))
         elif moment == "save":
             while process.poll() is None and not unfinished_saves(workdir) - before:
-                time.sleep(0.0005)
-            time.sleep(rng.uniform(0, 0.002))
+                time.sleep(0.002)
+            time.sleep(rng.uniform(0, 0.03))
         else:
             process.stderr.readline()
             time.sleep(rng.uniform(0, 0.6))

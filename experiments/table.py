@@ -1,6 +1,6 @@
 """Produces the paper's Table 1 beside our results, with learning curves.
 
-python -m experiments.table --checkout=DIR [--game_python=python2.7] [--parts=qlda,baselines,paper]
+python -m experiments.table --checkout=DIR [--game_python=python2.7] [--parts=qlda,...]
 """
 
 import itertools
@@ -12,7 +12,7 @@ from matplotlib import figure
 
 from experiments import harness, tuning
 
-_PARTS = ["qlda", "baselines", "paper"]
+_PARTS = ["qlda", "reward_alone", "baselines", "paper"]
 PARTS = flags.DEFINE_list("parts", _PARTS, "Which rows to produce.")
 flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 PAPER_REPLAYS = flags.DEFINE_integer(
@@ -45,9 +45,9 @@ PUBLISHED = {
 Rows = dict[str, list[list[harness.Run]]]  # By method, then number of topics, then seed.
 
 
-def default_runs(game: str, num_topics: int = 20) -> list[harness.Run]:
+def default_runs(game: str, num_topics: int = 20, **more: object) -> list[harness.Run]:
     """Returns the headline runs, which other experiments use too."""
-    return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000)
+    return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000, **more)
 
 
 def tune_baselines() -> dict[str, tuning.Settings]:
@@ -122,6 +122,10 @@ def main(_: list[str]) -> None:
     for game, rows in games.items():
         if "qlda" in PARTS.value:
             rows["Q-LDA"] = [default_runs(game, k) for k in TOPICS]
+        if "reward_alone" in PARTS.value:
+            rows["Q-LDA, reward alone"] = [
+                default_runs(game, k, **harness.REWARD_ONLY) for k in TOPICS
+            ]
         for name, settings in baselines.items():
             rows[name] = [
                 harness.text_game(game, range(2), num_topics=k, eval_episodes=500, **settings)

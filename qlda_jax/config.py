@@ -316,6 +316,7 @@ class LabelConfig:
     structure_weight: float = setting(
         0.3,
         "Weight in the reward of the labelling's shape (γ).",
+        distill=0.1,
         denoise=0.6,
         segment=1.0,
     )
