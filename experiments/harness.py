@@ -21,6 +21,9 @@ OUT = flags.DEFINE_string("out", "runs/experiments", "Where the runs are kept an
 WORKERS = flags.DEFINE_integer("workers", 0, "Runs at a time; 0 is one per core.", lower_bound=0)
 ONLY = flags.DEFINE_string("only", "", "Train only the runs whose names contain this.")
 CHECKOUT = flags.DEFINE_string("checkout", None, "Your checkout of jvking/text-games.")
+VECTORS = flags.DEFINE_string(
+    "vectors", "hf:sentence-transformers/all-MiniLM-L6-v2", "Word vectors."
+)
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
 
 Row = dict[str, Any]

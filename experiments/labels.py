@@ -8,13 +8,10 @@ import json
 import pathlib
 import statistics
 
-from absl import app, flags
+from absl import app
 
 from experiments import harness, label_data
 
-VECTORS = flags.DEFINE_string(
-    "vectors", "hf:sentence-transformers/all-MiniLM-L6-v2", "Word vectors."
-)
 SEEDS = range(3)
 KEYWORDS = "experiments/sgd_keywords.csv"  # Model-written.
 _SETS = {
@@ -37,7 +34,7 @@ def corrupted_share(run: harness.Run) -> float:
 def main(_: list[str]) -> None:
     paths, groups = {name: str(label_data.convert(name)) for name in label_data.SETS}, {}
     for task, names in _SETS.items():
-        settings = {"task": task, "vectors": VECTORS.value} | (
+        settings = {"task": task, "vectors": harness.VECTORS.value} | (
             {"keywords": KEYWORDS} if task == "segment" else {}
         )
         for name in names:

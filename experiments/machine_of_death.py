@@ -3,13 +3,9 @@
 python -m experiments.machine_of_death --checkout=DIR [--game_python=python2.7] [--vectors=...]
 """
 
-from absl import app, flags
+from absl import app
 
 from experiments import harness, table
-
-VECTORS = flags.DEFINE_string(
-    "vectors", "hf:sentence-transformers/all-MiniLM-L6-v2", "Vectors for unseen words."
-)
 
 
 def main(_: list[str]) -> None:
@@ -27,7 +23,7 @@ def main(_: list[str]) -> None:
         "1,000 episodes": harness.scores(short),
         "No repeat penalty in evaluation": score(None, repeat_penalty=0),
         "Paraphrased": score(paraphrased),
-        "Paraphrased, with vectors": score(paraphrased, vectors=VECTORS.value),
+        "Paraphrased, with vectors": score(paraphrased, vectors=harness.VECTORS.value),
         "Paraphrased, no repeat penalty": score(paraphrased, repeat_penalty=0),
     }
     harness.print_table(

@@ -43,6 +43,7 @@ class Config:
     num_replays: int = setting(
         20,
         "Rounds of playing and learning (D); for logs, the most epochs.",
+        minerva=16,
         logs_sarsa=40,
         logs_q_learning=10,
         least=1,

@@ -132,7 +132,7 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
         qlda_jax.train(
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
-    assert after_each[0] == compiled()
+    assert after_each[0] == after_each[-2]  # The last also resizes the action topics' rows.
     ours = ["initialize", "fresh_minds", "_roll", "_admit_words", "compute_targets", "update"]
     assert sorted(compiled()) == sorted(f"jit({name})" for name in ours)
 

@@ -12,7 +12,7 @@ from qlda_jax.text.bags import Bag, Sides
 
 # A fixed spread, because one scaled by fan-in would depend on the vocabulary's capacity.
 _WORD_INIT = nn.initializers.normal(0.05)
-_WORD_PRIOR = 0.01
+_WORD_PRIOR = 0.003
 
 
 class _Layers(nn.Module):

@@ -152,7 +152,8 @@ class _LabelCourse(Course):
         self._parts = {
             name: Batches(own, lexicon, config.batch_size) for name, own in parts.items()
         }
-        self._pretrained, self._rivals = lexicon.pretrained, self._task.rivals()
+        self._pretrained: Any = lexicon.pretrained
+        self._rivals = self._task.rivals()
         self._tasks = {"ours": self._task} | {
             name: rival.task for name, rival in self._rivals.items()
         }

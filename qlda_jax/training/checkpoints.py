@@ -59,8 +59,8 @@ def save(folder: pathlib.Path, number: int, tree: Any, facts: dict[str, Any]) ->
             )
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error).split(" [")[0]
-        for unfinished in folder.glob(f"{number}.*"):
-            shutil.rmtree(unfinished, ignore_errors=True)
+        for draft in folder.glob(f"{number}.*"):
+            shutil.rmtree(draft, ignore_errors=True)
         raise QldaError(f"{folder}: cannot save a checkpoint: {cause}") from None
     kept = [saved for saved in saved_replays(folder) if saved <= number][:_NUM_KEPT]
     for path in folder.iterdir():
