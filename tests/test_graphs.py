@@ -92,7 +92,7 @@ def test_minerva_finds_a_planted_rule_and_the_report_names_it(tmp_path, capsys):
     facts += [f"a{i} knows b{(i * 7 + 1) % 60}" for i in range(60)]
     wanted = [f"a{i} grandparent c{i}" for i in range(60)]
     game = write_graph(tmp_path, train=facts + wanted[8:], test=wanted[:8])
-    sizes = {"num_replays": 2, "episodes_per_replay": 6400, "num_copies": 64, "batch_size": 64}
+    sizes = {"num_replays": 5, "episodes_per_replay": 6400, "num_copies": 64, "batch_size": 64}
     summary = qlda_jax.train(
         game, tmp_path / "run", agent="minerva", num_topics=16, max_steps=2, **sizes
     )

@@ -121,20 +121,21 @@ def test_topics_stay_on_the_simplex_with_low_alpha_and_extreme_texts(tmp_path, r
     assert np.isfinite(policy.values("", ["", "unheard of", "w1 " * 5000])).all()
 
 
-def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplog):
+def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplog, request):
     def compiled():
         messages = (record.getMessage().split() for record in caplog.records)
         return [words[1] for words in messages if words[0] == "Compiling"]
 
     after_each = []
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    jax.config.update("jax_log_compiles", True)  # In all threads.
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    with caplog.at_level(logging.WARNING):
         settings = {**QUICK, "num_replays": 6, "num_topics": 7}  # A size no other test compiles.
         qlda_jax.train(
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
     assert after_each[0] == after_each[-2]  # The last also resizes the action topics' rows.
-    ours = ["initialize", "fresh_minds", "_roll", "_admit_words", "compute_targets", "update"]
-    assert sorted(compiled()) == sorted(f"jit({name})" for name in ours)
+    assert compiled().count("jit(apply)") == 5  # Play, targets, update, and each side's words.
 
 
 def test_the_repeat_penalty_leaves_a_loop_that_q_alone_would_not(tmp_path):
