@@ -53,7 +53,7 @@ def setting(seed, how):
 
 @pytest.mark.parametrize("rule", ["fixed", "line_search"])
 @pytest.mark.parametrize("seed", range(2))
-def test_autodiff_gives_equations_40_to_53(rule, seed):
+def test_the_gradient_is_equations_40_to_53(rule, seed):
     how = Inference(rule, 4, 0.02 if rule == "fixed" else 1.0, smoothing=0)
     model, (observations, actions, targets), params, ours = setting(seed, how)
 
@@ -80,7 +80,7 @@ def test_autodiff_gives_equations_40_to_53(rule, seed):
 
 
 @pytest.mark.parametrize("how", [Inference("fixed", 4, 0.02), Inference("scaled", 4)])
-def test_autodiff_gives_finite_differences(how):
+def test_the_gradient_matches_finite_differences(how):
     _, _, params, ours = setting(5, how)
     flat, unflatten = ravel_pytree(params)
     differences = [

@@ -1,6 +1,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
@@ -8,6 +9,7 @@ import scipy.optimize
 import scipy.special
 from helpers import sparse
 
+from qlda_jax.text.bags import Bag
 from qlda_jax.topics.inference import Inference, infer
 
 infer = jax.jit(infer, static_argnums=3)
@@ -70,3 +72,31 @@ def test_padding_and_word_order_change_nothing(rule):
     tight = infer(phi, sparse(x, np.count_nonzero(x)), alpha, how)
     padded = infer(phi, jax.tree.map(np.flip, sparse(x, V)), alpha, how)
     np.testing.assert_allclose(tight, padded, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_backward_pass_is_what_autodiff_gives_where_moves_are_limited(seed):
+    phi, x, alpha = problem(seed, alphas=(0.2, 3.0))
+    how, direction = Inference("scaled", 7, 12.0, 0.02), np.arange(K, dtype=float)
+
+    def obvious(phi, x, alpha):
+        def objective(theta):
+            return x @ jnp.log(phi @ theta) + (alpha - 1) @ jnp.log(theta + how.smoothing)
+
+        logits, moves = jnp.zeros(K), []
+        for _ in range(how.num_steps):
+            theta = jax.nn.softmax(logits)
+            ascent = jax.grad(objective)(theta)
+            moves.append(12 * (ascent - theta @ ascent) / (x.sum() + abs(alpha - 1).sum() + 1))
+            logits += jnp.clip(moves[-1], -3, 3)
+        return jax.nn.softmax(logits) @ direction, abs(jnp.array(moves)).max()
+
+    def ours(phi, x, alpha):
+        return infer(phi, Bag(np.arange(V), x), alpha, how) @ direction
+
+    with jax.enable_x64(True):
+        expected, largest = jax.jit(jax.grad(obvious, (0, 1, 2), has_aux=True))(phi, x, alpha)
+        found = jax.grad(ours, (0, 1, 2))(phi, x, alpha)
+    assert float(largest) > 3
+    for own, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-6, atol=1e-10)

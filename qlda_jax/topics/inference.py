@@ -1,6 +1,6 @@
 """MAP topic proportions of one text by mirror descent (Algorithms 2 and 3 of the paper).
 
-Axes: K topics, V words in the vocabulary, W word slots of a text.
+Axes: L iterations, K topics, V words in the vocabulary, W word slots of a text.
 """
 
 import dataclasses
@@ -39,15 +39,30 @@ class Inference:
 
 
 class Evidence(NamedTuple):
-    """All that inference reads of a text and of Φ."""
+    """All that inference reads of a text and of Φ.
 
-    emission: jax.Array  # [K, W], each word's probability in each topic: words last is fastest.
+    Each word's probability in each topic stands twice. Inference is fastest on `emission`, and its
+    gradient returns to Φ through `rows`, which saves transposing it.
+    """
+
+    emission: jax.Array  # [K, W]
+    rows: jax.Array  # [W, K]
     counts: chex.Array  # [W]
+
+
+class _Iterates(NamedTuple):
+    """What the backward pass needs of each iteration."""
+
+    theta: jax.Array  # [L, K] before the move
+    ascent: jax.Array  # [L, K], centred
+    word_probs: jax.Array  # [L, W]
+    step: jax.Array | None  # [L], where a search chose it
 
 
 def evidence_of(topics: chex.Array, text: Bag) -> Evidence:
     """Looks up the words of bags `[..., W]` in Φ `[V, K]`."""
-    return Evidence(jnp.asarray(topics)[text.words].mT, text.counts)
+    rows = jnp.asarray(topics)[text.words]
+    return Evidence(jax.lax.stop_gradient(rows).mT, rows, text.counts)
 
 
 def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> jax.Array:
@@ -67,77 +82,96 @@ def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> j
 
 def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
     """`infer`, on a text that is already looked up."""
-    chex.assert_rank([*evidence, alpha], [2, 1, 1])
-    return _descend(how, *map(jnp.asarray, (*evidence, alpha)))
+    chex.assert_rank([*evidence, alpha], [2, 2, 1, 1])
+    return _descend(how, *jax.tree.map(jnp.asarray, (evidence, alpha)))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _descend(how: Inference, emission: jax.Array, counts: jax.Array, alpha: jax.Array) -> jax.Array:
-    return _iterate(how, emission, counts, alpha, _no_nudges(how, emission))[0]
+def _descend(how: Inference, evidence: Evidence, alpha: jax.Array) -> jax.Array:
+    return _forward(how, evidence, alpha)[0]
 
 
-def _forward(how: Inference, emission: jax.Array, counts: jax.Array, alpha: jax.Array) -> tuple:
-    iterate = functools.partial(_iterate, how, emission)
-    theta, *kept = jax.vjp(iterate, counts, alpha, _no_nudges(how, emission), has_aux=True)
-    return theta, kept
+def _forward(how: Inference, evidence: Evidence, alpha: jax.Array) -> tuple:
+    (emission, _, counts), pseudocounts = evidence, alpha - 1
+    first_step = _first_step(how, counts, alpha)
+
+    def iterate(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple, _Iterates]:
+        theta, step = carry
+        word_probs, smoothed = _dot(theta, emission) + _TINY, theta + how.smoothing
+        ascent = _dot(emission, counts / word_probs) + pseudocounts / smoothed
+        # Centring leaves the next θ as it is, and gives the limit on a move its zero.
+        ascent -= jnp.sum(theta * ascent)
+        if searches := how.rule == "line_search":
+            step = _search(
+                step, theta, ascent, emission, counts, word_probs, pseudocounts, smoothed
+            )
+        kept = _Iterates(theta, ascent, word_probs, step if searches else None)
+        return (_move(how, theta, step * ascent), step), kept
+
+    uniform = jnp.full_like(alpha, 1 / len(alpha), emission.dtype)
+    (theta, _), iterates = jax.lax.scan(iterate, (uniform, first_step), length=how.num_steps)
+    return theta, (emission, counts, alpha, theta, iterates)
 
 
-def _backward(how: Inference, kept: list, d_theta: jax.Array) -> tuple[jax.Array, ...]:
-    """Gives the emissions' gradient as one product, where autodiff adds up 2L outer products."""
-    pull_back, (thetas, ratios) = kept
-    d_counts, d_alpha, (d_ascents, d_word_probs) = pull_back(d_theta)
-    d_emission = _dot(jnp.vstack([thetas, d_ascents]).T, jnp.vstack([d_word_probs, ratios]))
-    return d_emission, d_counts, d_alpha
+def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[jax.Array, ...]:
+    """Back-propagates by hand: autodiff stores a dozen arrays per iteration, and compiles long."""
+    emission, counts, alpha, last, iterates = kept
+    first_step, pull_back_step = jax.vjp(functools.partial(_first_step, how), counts, alpha)
+
+    def back(d_logits: jax.Array, iterate: _Iterates) -> tuple[jax.Array, tuple]:
+        theta, ascent, word_probs, step = iterate
+        step, d_move = first_step if step is None else step, d_logits
+        if how.rule == "scaled":
+            d_move = jnp.where(jnp.abs(step * ascent) < _MAX_EXPONENT, d_move, 0)
+        d_centre = step * d_move.sum()
+        d_ascent, smoothed = step * d_move - d_centre * theta, theta + how.smoothing
+        d_ratios = _dot(d_ascent, emission)
+        d_theta = _dot(emission, -d_ratios * (counts / word_probs) / word_probs)
+        d_theta -= d_ascent * (alpha - 1) / smoothed**2 + d_centre * ascent
+        return d_logits + _through_softmax(theta, d_theta), (d_move, d_ascent, d_ratios)
+
+    _, (d_move, d_ascent, d_ratios) = jax.lax.scan(
+        back, _through_softmax(last, d_theta), iterates, reverse=True
+    )
+    d_step = jnp.sum(d_move * iterates.ascent) * (how.rule == "scaled")
+    d_counts, d_alpha = pull_back_step(d_step)
+    ratios, d_terms = counts / iterates.word_probs, d_ratios / iterates.word_probs
+    d_rows = _sum_outer(
+        jnp.vstack([-d_terms * ratios, ratios]), jnp.vstack([iterates.theta, d_ascent])
+    )
+    d_alpha += jnp.sum(d_ascent / (iterates.theta + how.smoothing), 0)
+    return Evidence(jnp.zeros_like(emission), d_rows, d_counts + d_terms.sum(0)), d_alpha
 
 
 _descend.defvjp(_forward, _backward)
 
 
-def _no_nudges(how: Inference, emission: jax.Array) -> list[jax.Array]:
-    return [jnp.zeros((how.num_steps, size), emission.dtype) for size in emission.shape]
+def _sum_outer(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Returns `left.T @ right`. With so few rows, a matrix routine is slower than one loop."""
+    pairs = jax.lax.optimization_barrier((left, right))  # Or the loop would recompute them.
+    zeros = jnp.zeros((left.shape[1], right.shape[1]), left.dtype)
+    return jax.lax.scan(lambda total, x: (total + jnp.outer(*x), None), zeros, pairs, unroll=10)[0]
 
 
-def _iterate(
-    how: Inference,
-    emission: jax.Array,
-    counts: jax.Array,
-    alpha: jax.Array,
-    nudges: list[jax.Array],
-) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """Returns θ, and the vectors `[L, K]` and `[L, W]` that were multiplied with the emissions.
+def _first_step(how: Inference, counts: jax.Array, alpha: jax.Array) -> jax.Array:
+    weight = counts.sum() + jnp.abs(alpha - 1).sum() + 1
+    return how.step_size / (jnp.ones_like(weight) if how.rule == "fixed" else weight)
 
-    `nudges` are zeros that are added to those products, to learn their gradients.
-    """
-    pseudocounts = alpha - 1
-    step = jnp.asarray(how.step_size, emission.dtype)
-    if how.rule != "fixed":
-        step /= counts.sum() + jnp.abs(pseudocounts).sum() + 1
 
-    def iterate(carry: tuple[jax.Array, jax.Array], nudge: list[jax.Array]) -> tuple[tuple, tuple]:
-        logits, step = carry
-        theta = jax.nn.softmax(logits)
-        word_probs = _dot(theta, emission) + nudge[1] + _TINY
-        ratios, smoothed = counts / word_probs, theta + how.smoothing
-        ascent = _dot(emission, ratios) + nudge[0] + pseudocounts / smoothed
-        # Centring leaves the next θ as it is, and keeps the logits small.
-        ascent -= jnp.sum(theta * ascent)
-        if how.rule == "line_search":
-            fixed = (step, logits, ascent, emission, counts, word_probs, pseudocounts, smoothed)
-            step = _search(*jax.lax.stop_gradient(fixed))
-        move = step * ascent
-        if how.rule == "scaled":
-            move = jnp.clip(move, -_MAX_EXPONENT, _MAX_EXPONENT)
-        return (logits + move, step), (theta, ratios)
+def _move(how: Inference, theta: jax.Array, exponent: jax.Array) -> jax.Array:
+    if how.rule == "scaled":
+        moved = theta * jnp.exp(jnp.clip(exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
+        return moved / moved.sum()
+    return jax.nn.softmax(jnp.log(theta) + exponent)
 
-    (logits, _), used = jax.lax.scan(
-        iterate, (jnp.zeros(len(emission), emission.dtype), step), nudges
-    )
-    return jax.nn.softmax(logits), used
+
+def _through_softmax(theta: jax.Array, d_theta: jax.Array) -> jax.Array:
+    return theta * (d_theta - jnp.sum(theta * d_theta))
 
 
 def _search(
     step: jax.Array,
-    logits: jax.Array,
+    theta: jax.Array,
     ascent: jax.Array,
     emission: jax.Array,
     counts: jax.Array,
@@ -146,7 +180,6 @@ def _search(
     smoothed: jax.Array,
 ) -> jax.Array:
     """Returns the step that lines 9 to 17 of Algorithm 3 accept, with Ψ = ½‖·‖₁²."""
-    theta = jax.nn.softmax(logits)
 
     def curvature(weights: jax.Array, relative_change: jax.Array) -> jax.Array:
         # f(new) − f(old) − ∇f·(new − old), in a form that float32 does not cancel away.
@@ -154,7 +187,7 @@ def _search(
         return jnp.sum(weights * (change - jnp.log1p(change)))
 
     def too_long(step: jax.Array) -> jax.Array:
-        change = jax.nn.softmax(logits + step * ascent) - theta
+        change = jax.nn.softmax(jnp.log(theta) + step * ascent) - theta
         excess = curvature(counts, _dot(change, emission) / word_probs)
         excess += curvature(pseudocounts, change / smoothed)
         return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])

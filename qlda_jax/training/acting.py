@@ -1,6 +1,6 @@
 """One step of many episodes at once. Stories, outside games and `Policy` share it.
 
-Axes: B lanes, A padded actions.
+Axes: T time, B lanes, A padded actions.
 """
 
 import functools
@@ -59,15 +59,21 @@ def unroll(
     views: View,
     choice: chex.Array,
 ) -> tuple[Memory, tuple[jax.Array, Any]]:
-    """Replays one lane's steps `[T]`. Returns the last memory, and Q `[T, A]` with the features."""
+    """Replays steps `[T, B]`. Returns the last memory, and Q `[T, B, A]` with the features."""
 
     def forward(memory: Memory, step: tuple) -> tuple[Memory, tuple[jax.Array, Any]]:
         *reading, choice = step
         q, features = read(agent, params, memory, *reading)
         return agent.remember(params, features, jnp.maximum(choice, 0)), (q, features)
 
-    seen = jax.vmap(agent.look_up, (None, 0))(params, views)
-    return jax.lax.scan(forward, memory, (first, views, seen, choice))
+    # Lanes inside time: the other way round, all that is looked up would be transposed twice.
+    seen = jax.vmap(jax.vmap(functools.partial(agent.look_up, params)))(views)
+    return jax.lax.scan(jax.vmap(forward), memory, (first, views, seen, choice))
+
+
+def taken(values: chex.Array, choice: chex.Array) -> jax.Array:
+    """Returns the chosen actions' `values` `[T, B, A, ...]`; the first's where none was chosen."""
+    return jax.vmap(jax.vmap(lambda own, index: own[index]))(values, jnp.maximum(choice, 0))
 
 
 def decide(

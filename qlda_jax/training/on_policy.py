@@ -133,12 +133,9 @@ def policy_loss(
     gains: chex.Array,
 ) -> jax.Array:
     """Returns the surrogate loss of steps `[T, B]` with these advantages."""
-
-    def lane(steps: Steps) -> jax.Array:
-        views = view_of(banks, steps.observation, steps.actions)
-        return unroll(agent, params, agent.initial_memory(), steps.first, views, steps.choice)[1][0]
-
-    q = jax.vmap(lane, 1, 1)(steps)
+    memory = jax.vmap(lambda _: agent.initial_memory())(steps.first[0])
+    views = view_of(banks, steps.observation, steps.actions)
+    _, (q, _) = unroll(agent, params, memory, steps.first, views, steps.choice)
     real = steps.choice != NO_CHOICE
     return surrogate_loss(
         q / temperature, steps.choice, gains, real, entropy_bonus

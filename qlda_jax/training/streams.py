@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.text.bags import Bag, Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.acting import fresh_minds, unroll, view_of
+from qlda_jax.training.acting import fresh_minds, taken, unroll, view_of
 from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import Episodes, Replay, Steps, own_banks
 
@@ -133,13 +132,10 @@ def trace(
 def _replay(
     agent: Agent, topics: bool, params: Params, banks: Sides[Bag], memory: Memory, steps: Steps
 ) -> tuple[Memory, list[jax.Array]]:
-    def lane(memory: Memory, steps: Steps) -> tuple[Memory, list[jax.Array]]:
-        views = view_of(banks, steps.observation, steps.actions)
-        memory, (q, theta) = unroll(agent, params, memory, steps.first, views, steps.choice)
-        taken = jnp.arange(len(q)), jnp.maximum(steps.choice, 0)
-        return memory, [q[taken], theta.observation, theta.action[taken]] if topics else [q[taken]]
-
-    return jax.vmap(lane, (0, 1), (0, 1))(memory, steps)
+    views = view_of(banks, steps.observation, steps.actions)
+    memory, (q, theta) = unroll(agent, params, memory, steps.first, views, steps.choice)
+    proportions = [theta.observation, taken(theta.action, steps.choice)] if topics else []
+    return memory, [taken(q, steps.choice), *proportions]
 
 
 def _needs(episodes: Episodes, met: Sides[Corpus]) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ import optax
 from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
-from qlda_jax.training.acting import unroll, view_of
+from qlda_jax.training.acting import taken, unroll, view_of
 from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Steps
 
@@ -75,17 +75,17 @@ def make_optimizer(kind: str, rates: Rates) -> optax.GradientTransformation:
 def chosen_q(
     agent: Agent, params: Params, banks: Sides[Bag], memory: Memory, batch: Batch
 ) -> tuple[Memory, jax.Array]:
-    """Returns the last memory of one lane and Q `[T]` of its choices, 0 where there was none."""
-    steps, time = batch.steps, jnp.arange(len(batch.targets))
-    actions, choice = jnp.asarray(steps.actions), jnp.maximum(steps.choice, 0)
+    """Returns the last memory and Q `[T, B]` of the choices."""
+    steps = batch.steps
+    actions, choice = steps.actions, steps.choice
     if agent.independent_actions:
-        actions, choice = actions[time, choice, None], jnp.zeros_like(choice)
+        actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
     views = view_of(banks, steps.observation, actions)
-    kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, None])
+    kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
     memory, (q, _) = unroll(
         agent, params, memory, steps.first, views._replace(actions=kept), choice
     )
-    return memory, jnp.where(steps.choice != NO_CHOICE, q[time, choice], 0)
+    return memory, taken(q, choice)
 
 
 def loss(
@@ -97,8 +97,7 @@ def loss(
     batch: Batch,
 ) -> tuple[jax.Array, tuple[Memory, jax.Array]]:
     """Returns the loss of steps `[T, B]`, with the last memory and the sum of squared errors."""
-    lane = functools.partial(chosen_q, agent, params, banks)
-    memory, q = jax.vmap(lane, in_axes=(0, 1), out_axes=(0, 1))(memory, batch)
+    memory, q = chosen_q(agent, params, banks, memory, batch)
     real = batch.steps.choice != NO_CHOICE
     squared_error = jnp.sum(batch.weights * jnp.where(real, batch.targets - q, 0) ** 2)
     prior = objective.prior_share * real.sum() * agent.penalty(params)
