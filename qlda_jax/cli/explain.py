@@ -3,6 +3,10 @@
 Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
 """
 
+import concurrent.futures
+import contextlib
+import importlib
+from collections.abc import Iterator
 from typing import Any
 
 from absl import flags
@@ -28,6 +32,13 @@ def run(given: dict[str, Any]) -> None:
     terminal.say(f"Report         {writing.report(**given)}")
 
 
-def run_after(given: dict[str, Any]) -> None:
-    """Writes the report of a run that was just trained with the flags `given`."""
+@contextlib.contextmanager
+def afterwards(given: dict[str, Any]) -> Iterator[None]:
+    """Takes --explain out of `given`. If it is set, reports on the run that the block trains."""
+    if not given.pop("explain", False):
+        yield
+        return
+    with concurrent.futures.ThreadPoolExecutor(1) as helper:  # Training leaves a core idle.
+        helper.submit(importlib.import_module, "qlda_jax.explain.writing")
+        yield
     run({name: given[name] for name in ("workdir", "agent", "tokenizer") if name in given})

@@ -24,20 +24,20 @@ def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "logs", "workdir")
     started, config = time.perf_counter(), options.config_of(given, "logs")
-    with_report = given.pop("explain", False)
-    with terminal.progress(config.num_replays, "reading") as show:
-        from qlda_jax.logs import fitting
+    from qlda_jax.logs import fitting
 
-        on_replay = terminal.replay_listener(show, "logs", config.num_replays)
-        summary = fitting.fit(**given, on_replay=on_replay, on_progress=show, started=started)
-    terminal.say(
-        f"Learned from {summary['train_episodes']:,} episodes, saved in {given['workdir']}"
-    )
+    with explain.afterwards(given):
+        with terminal.progress(config.num_replays, "reading") as show:
+            on_replay = terminal.replay_listener(show, "logs", config.num_replays)
+            summary = fitting.fit(**given, on_replay=on_replay, on_progress=show, started=started)
+        _say_summary(summary, given["workdir"])
+
+
+def _say_summary(summary: dict[str, Any], workdir: str) -> None:
+    terminal.say(f"Learned from {summary['train_episodes']:,} episodes, saved in {workdir}")
     if not summary["has_signal"]:
         terminal.say("No signal: the model predicts outcomes no better than their mean.")
     terminal.say(f"R² for the last reward of {summary['test_episodes']:,} test episodes:")
     names = {"test_r2": "This model", "ridge_r2": "Tf-idf ridge", "mean_r2": "The mean"}
     for key, name in names.items():
         terminal.say(f"{name:14} {summary[key]:.3f}")
-    if with_report:
-        explain.run_after(given)

@@ -33,15 +33,13 @@ def run(given: dict[str, Any]) -> None:
     if "output" in given:
         raise flags.Error("--output goes with --apply")
     started, config = time.perf_counter(), options.config_of(given, "label")
-    with_report = given.pop("explain", False)
-    with terminal.progress(config.num_replays, "reading") as show:
-        from qlda_jax.labeling import runs
+    from qlda_jax.labeling import runs
 
-        on_replay = terminal.replay_listener(show, "label", config.num_replays)
-        summary = runs.label(**given, on_replay=on_replay, started=started)
-    terminal.say(f"{summary['verdict']}\nSaved in {given['workdir']}")
-    if with_report:
-        explain.run({"workdir": given["workdir"]})
+    with explain.afterwards(given):
+        with terminal.progress(config.num_replays, "reading") as show:
+            on_replay = terminal.replay_listener(show, "label", config.num_replays)
+            summary = runs.label(**given, on_replay=on_replay, started=started)
+        terminal.say(f"{summary['verdict']}\nSaved in {given['workdir']}")
 
 
 def _apply(given: dict[str, Any]) -> None:

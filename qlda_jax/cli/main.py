@@ -1,5 +1,6 @@
 """Dispatches to a command, and turns what goes wrong into one line and an exit status."""
 
+import gc
 import logging
 import os
 import pathlib
@@ -37,7 +38,11 @@ def main() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     logging.basicConfig(format="qlda: %(message)s")
-    sys.exit(run(sys.argv[1:]))
+    # Importing and tracing make a million lasting objects, which each collection would visit.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

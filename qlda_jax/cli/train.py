@@ -21,13 +21,12 @@ def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "game", "workdir")
     started, config = time.perf_counter(), options.config_of(given, "game")
-    with_report = given.pop("explain", False)
-    with terminal.progress(config.num_replays) as show:
-        from qlda_jax.training import runs
+    from qlda_jax.training import runs
 
-        on_replay = terminal.replay_listener(show, "game", config.num_replays)
-        summary = runs.train(**given, on_replay=on_replay, started=started)
-    terminal.say(f"Trained on {summary['train_episodes']:,} episodes, saved in {given['workdir']}")
-    terminal.say_score(summary)
-    if with_report:
-        explain.run_after(given)
+    with explain.afterwards(given):
+        with terminal.progress(config.num_replays) as show:
+            on_replay = terminal.replay_listener(show, "game", config.num_replays)
+            summary = runs.train(**given, on_replay=on_replay, started=started)
+        episodes = summary["train_episodes"]
+        terminal.say(f"Trained on {episodes:,} episodes, saved in {given['workdir']}")
+        terminal.say_score(summary)

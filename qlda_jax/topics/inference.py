@@ -160,9 +160,19 @@ def _first_step(how: Inference, counts: jax.Array, alpha: jax.Array) -> jax.Arra
 
 def _move(how: Inference, theta: jax.Array, exponent: jax.Array) -> jax.Array:
     if how.rule == "scaled":
-        moved = theta * jnp.exp(jnp.clip(exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
+        moved = theta * _flat_exp(jnp.clip(exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
         return moved / moved.sum()
     return jax.nn.softmax(jnp.log(theta) + exponent)
+
+
+@jax.custom_batching.custom_vmap
+def _flat_exp(x: jax.Array) -> jax.Array:
+    """exp over all vmapped axes as one. On a CPU, XLA leaves a short last axis unvectorised."""
+    barrier = jax.lax.optimization_barrier
+    return barrier(jnp.exp(barrier(x.ravel()))).reshape(x.shape)
+
+
+_flat_exp.def_vmap(lambda size, batched, x: (_flat_exp(x), batched[0]))
 
 
 def _through_softmax(theta: jax.Array, d_theta: jax.Array) -> jax.Array:
