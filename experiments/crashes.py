@@ -41,17 +41,15 @@ def unfinished_saves(workdir: pathlib.Path) -> set[tuple[pathlib.Path, int]]:
 
 def kill_once(command: list[str], workdir: pathlib.Path, rng: random.Random) -> bool:
     """Starts and kills the command. Returns whether that cut a save short."""
-    before, moment = (
-        unfinished_saves(workdir),
-        rng.choice(["start", "save", "save", "work", "work"]),
-    )
+    before = unfinished_saves(workdir)
+    moment = rng.choice(["start", "save", "save", "work", "work"])
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         if moment == "start":
             time.sleep(rng.uniform(0, 4))
         elif moment == "save":
             while process.poll() is None and not unfinished_saves(workdir) - before:
-                time.sleep(0.002)
-            time.sleep(rng.uniform(0, 0.03))
+                time.sleep(0.0005)
+            time.sleep(rng.uniform(0, 0.004))
         else:
             process.stderr.readline()
             time.sleep(rng.uniform(0, 0.6))

@@ -285,7 +285,7 @@ class LabelConfig:
     split_column: str = _column("split", "train, validation or test, if there is one")
     group_column: str = setting("", "The column of bags or of dialogues. [bag, dialogue]")
 
-    num_replays: int = setting(8, "Epochs in all.", denoise=14, least=1, most=10_000)
+    num_replays: int = setting(8, "Epochs in all.", distill=12, denoise=14, least=1, most=10_000)
     model_epochs: int = setting(
         2, "The first epochs, which train the model alone.", denoise=4, segment=4, least=1
     )
@@ -312,12 +312,14 @@ class LabelConfig:
     embedding_rate: float = setting(
         0.003, "Learning rate of the words' own vectors.", denoise=0.0003
     )
-    policy_rate: float = setting(0.01, "Learning rate of the policy.", denoise=0.03, segment=0.002)
+    policy_rate: float = setting(
+        0.01, "Learning rate of the policy.", distill=0.003, denoise=0.03, segment=0.002
+    )
     entropy_bonus: float = setting(0.0, "Weight of the policy's entropy.")
     structure_weight: float = setting(
-        0.3,
+        0.5,
         "Weight in the reward of the labelling's shape (γ).",
-        distill=0.1,
+        phrases=0.1,
         denoise=0.6,
         segment=1.0,
     )

@@ -1,4 +1,4 @@
-"""Keeps users' text from controlling a terminal or a page."""
+"""Makes users' text fit to show, and keeps it from controlling a terminal or a page."""
 
 import re
 
@@ -11,3 +11,9 @@ _UNSAFE = re.compile(
 def printable(text: str) -> str:
     """Returns `text` with escapes in place of such characters."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, length: int) -> str:
+    """Returns text on one line, with an ellipsis where it was cut."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"

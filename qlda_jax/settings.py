@@ -50,11 +50,9 @@ def fill(table: type[Table], settings: Mapping[str, Any], layers: Iterable[Any] 
     return table(**values)
 
 
-def split_off(table: Any, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Returns the settings that belong to `table`, and the others."""
-    fields = fields_of(table)
-    own = {name: value for name, value in settings.items() if name in fields}
-    return own, {name: value for name, value in settings.items() if name not in fields}
+def own_settings(table: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of `values` that are settings of `table`."""
+    return {name: values[name] for name in fields_of(table) if name in values}
 
 
 def _checked(fields: Mapping[str, dataclasses.Field], name: str, value: Any) -> Any:

@@ -62,6 +62,8 @@ def test_the_ascii_shortcut_gives_the_same_tokens():
     [
         ("standard", "re", "Hat_count_4 _so_", "hat_count_4 so"),
         ("split_underscores", "re", "Hat_count_4 _so_", "hat count 4 so"),
+        ("split_underscores", "re", "टोपी_नीली", "टोपी नीली"),
+        ("split_underscores", "re", "._.", "._."),
         ("chinese", "rjieba", "我们喜欢Python编程。", "我们 喜欢 python 编程"),
         ("japanese", "fugashi", "コーヒーを注文、OK", "コーヒー を 注文 ok"),
     ],

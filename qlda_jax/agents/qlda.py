@@ -39,10 +39,8 @@ class QLda(Agent):
     initial_chain: float = 0.0
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
-        shapes, (num_s, num_t) = (
-            zip(vocabulary_sizes, self.num_topics, strict=True),
-            self.num_topics,
-        )
+        shapes = zip(vocabulary_sizes, self.num_topics, strict=True)
+        num_s, num_t = self.num_topics
         relay = jnp.hstack([jnp.eye(num_t, num_s), jnp.eye(num_t)])
         return {
             "topics": Sides(*map(jnp.zeros, shapes)),

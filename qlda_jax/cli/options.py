@@ -9,7 +9,7 @@ from absl import flags
 from qlda_jax.errors import QldaError
 from qlda_jax.games.catalog import BUNDLED, DEFAULT_TIMEOUT
 from qlda_jax.kinds import KINDS, make_config, settings_of
-from qlda_jax.settings import fields_of, split_off
+from qlda_jax.settings import fields_of, own_settings
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
@@ -66,7 +66,7 @@ def define_tensorboard(values: flags.FlagValues) -> None:
 def config_of(given: dict[str, Any], kind: str = "game") -> Any:
     """Returns the settings among the flags given, in full. A bad one is a flag error."""
     try:
-        return make_config(split_off(KINDS[kind].table, given)[0], kind)
+        return make_config(own_settings(KINDS[kind].table, given), kind)
     except QldaError as error:
         raise flags.Error(f"--{error}") from None
 

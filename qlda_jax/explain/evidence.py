@@ -14,7 +14,7 @@ from qlda_jax.errors import at
 from qlda_jax.logs.dataset import Part
 from qlda_jax.logs.reading import read_logs
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.corpus import Corpus, counts_of, texts_of
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.policy import Policy
 from qlda_jax.training.run_directory import RunDirectory
@@ -43,12 +43,12 @@ class Evidence:
         self, policy: Policy, episodes: Episodes, met: Sides[Corpus], shape: Shape
     ) -> None:
         self.episodes, self.met = episodes, met
-        self.texts = Sides(*(list(side.ids) for side in met))
+        self.texts = texts_of(met)
         q, self.theta = trace(policy.agent, policy.params, episodes, met, shape, topics=True)
-        self.q = q * policy.state.reward_scale + policy.state.reward_offset
+        self.q = policy.in_units(q)
         self.outcomes = episodes.returns  # [episodes], as findings compare them
         self.ids = Sides(episodes.observation, episodes.chosen)  # [N]
-        self.episode = np.repeat(np.arange(len(episodes.length)), episodes.length)  # [N]
+        self.episode = episodes.episode  # [N]
 
     @functools.cached_property
     def usage(self) -> list[Usage]:

@@ -8,6 +8,7 @@ import yaml
 
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.errors import QldaError, at
+from qlda_jax.printable import shorten
 from qlda_jax.text.bags import Sides
 from qlda_jax.training.policy import Policy
 from qlda_jax.training.reasons import Reasons
@@ -51,9 +52,7 @@ class Names:
         """Returns the main reasons for a choice, a line each."""
         if reasons.choice == reasons.rival:
             return []
-        rival = " ".join(actions[reasons.rival].split())
-        rival = rival if len(rival) <= 80 else rival[:79] + "…"
-        lines = [f"{reasons.margin:+.3g} against “{rival}”"]
+        lines = [f"{reasons.margin:+.3g} against “{shorten(actions[reasons.rival], 80)}”"]
         for observation, action, amount in reasons.pairs(most=3):
             lines.append(
                 f"{amount:+.3g} from [{self.label(0, observation)}] with [{self.label(1, action)}]"

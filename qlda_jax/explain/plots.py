@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 
 from qlda_jax import figures
 from qlda_jax.explain.names import LETTERS, Names
-from qlda_jax.explain.topics import shorten
 from qlda_jax.explain.viewer import Shown
 from qlda_jax.kinds import Kind
-from qlda_jax.printable import printable
+from qlda_jax.printable import printable, shorten
 
 Row = dict[str, Any]
 Axis = Sequence[tuple[int, int]]  # Topics as (side, id).

@@ -6,6 +6,7 @@ import numpy as np
 
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import NUM_WORDS, Names
+from qlda_jax.printable import shorten
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import counts_of
 from qlda_jax.topics.fitting import word_weights
@@ -54,9 +55,3 @@ def list_topics(
 def most_active(topics: list[Topic], most: int | None = None) -> list[int]:
     """Returns the ids of the topics that lead some text, largest share first."""
     return [t["id"] for t in sorted(topics, key=lambda t: -t["share"]) if t["active"]][:most]
-
-
-def shorten(text: str, length: int) -> str:
-    """Returns text on one line, with an ellipsis where it was cut."""
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -7,7 +7,7 @@ import numpy as np
 from qlda_jax import figures
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import Names
-from qlda_jax.explain.topics import shorten
+from qlda_jax.printable import shorten
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.tokens import fold
 from qlda_jax.training.episodes import NO_CHOICE
@@ -44,10 +44,8 @@ class Shown(NamedTuple):
 def show_episodes(policy: Policy, names: Names, evidence: Evidence) -> list[Shown]:
     """Returns some of the best and of the worst episodes, all different."""
     episodes = evidence.episodes
-    returns, short = (
-        episodes.returns,
-        episodes.length <= max(_MOST_STEPS, np.median(episodes.length)),
-    )
+    returns = episodes.returns
+    short = episodes.length <= max(_MOST_STEPS, np.median(episodes.length))
     # Later episodes are the more typical of the final agent.
     candidates, shown, seen = np.flatnonzero(short)[::-1], [], set()
     for title, sign in (("Good", -1), ("Bad", 1)):
@@ -68,19 +66,12 @@ def show_episodes(policy: Policy, names: Names, evidence: Evidence) -> list[Show
 def _show(
     policy: Policy, names: Names, evidence: Evidence, numbers: np.ndarray, title: str
 ) -> Shown:
-    episodes, texts, first_action = (
-        evidence.episodes,
-        evidence.texts,
-        evidence.episodes.first_action,
-    )
+    episodes, texts = evidence.episodes, evidence.texts
     steps, kept = [], []
     policy.reset()
-    for time, number in enumerate(numbers):
-        observation, choice = (
-            texts.observation[episodes.observation[number]],
-            int(episodes.choice[number]),
-        )
-        offered = episodes.actions[first_action[number] :][: episodes.num_actions[number]]
+    for time, (number, offered) in enumerate(zip(numbers, episodes.offered(numbers), strict=True)):
+        observation = texts.observation[episodes.observation[number]]
+        choice = int(episodes.choice[number])
         actions = [texts.action[action] for action in offered]
         if min(time, len(numbers) - 1 - time) < _MOST_STEPS // 2:
             reasons = policy.explain(observation, actions, choice)

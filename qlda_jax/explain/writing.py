@@ -15,9 +15,9 @@ from qlda_jax.errors import QldaError
 from qlda_jax.explain import findings, plots, viewer
 from qlda_jax.explain.evidence import Evidence, gather
 from qlda_jax.explain.names import LETTERS, Names
-from qlda_jax.explain.topics import Topic, list_topics, most_active, shorten
+from qlda_jax.explain.topics import Topic, list_topics, most_active
 from qlda_jax.kinds import KINDS
-from qlda_jax.printable import printable
+from qlda_jax.printable import printable, shorten
 from qlda_jax.training import runs
 from qlda_jax.training.course import Workdir
 from qlda_jax.training.episodes import NO_CHOICE
@@ -134,12 +134,13 @@ def _step_rows(evidence: Evidence) -> Iterator[dict[str, Any]]:
         for k in range(side.shape[1])
     ]
     for step in np.flatnonzero(episodes.choice != NO_CHOICE):
-        own = {
+        yield {
             "episode": evidence.episode[step],
             "step": time[step],
             "reward": episodes.reward[step],
+            "q": np.float32(evidence.q[step]),
+            **dict(zip(topics, theta[step].tolist(), strict=True)),
         }
-        yield own | {"q": evidence.q[step]} | dict(zip(topics, theta[step].tolist(), strict=True))
 
 
 def _title(directory: RunDirectory, record: Record) -> str:

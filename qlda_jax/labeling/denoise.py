@@ -17,8 +17,9 @@ from qlda_jax.agents.base import Params
 from qlda_jax.labeling.layers import choose, dense, new_dense
 from qlda_jax.labeling.rows import Rows
 from qlda_jax.labeling.sequences import Batches, Example, Item, Items
-from qlda_jax.labeling.task import NUM_EXAMPLES, Labelled, Labeller, Play, Rival, Row, Task, exhibit
+from qlda_jax.labeling.task import NUM_EXAMPLES, Labelled, Labeller, Play, Rival, Row, Task
 from qlda_jax.splits import TEST, TRAIN, VALIDATION
+from qlda_jax.training.course import exhibit
 
 _BAG_SIZE = 8  # Where the table names no bags.
 _REACH = 20  # Distances to an entity count up to this.

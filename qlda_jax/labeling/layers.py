@@ -34,21 +34,24 @@ def blank(lstm: Params) -> Cell:
     return (jnp.zeros(len(lstm["recurrent"])),) * 2
 
 
-def advance(lstm: Params, cell: Cell, projected: jax.Array, wanted: Any = True) -> Cell:
-    """Takes one step on an input that went through `dense`. Where not `wanted`, the cell stays."""
+def advance(lstm: Params, cell: Cell, projected: jax.Array) -> Cell:
+    """Takes one step on an input that went through `dense`."""
     forget, admit, show, news = jnp.split(projected + cell[1] @ lstm["recurrent"], 4)
     # The offset makes a new LSTM remember most of a sentence.
     c = jax.nn.sigmoid(forget + 2) * cell[0] + jax.nn.sigmoid(admit - 1) * jnp.tanh(news)
-    return jnp.where(wanted, c, cell[0]), jnp.where(
-        wanted, jax.nn.sigmoid(show) * jnp.tanh(c), cell[1]
-    )
+    return c, jax.nn.sigmoid(show) * jnp.tanh(c)
+
+
+def either(condition: jax.Array, one: Cell, other: Cell) -> Cell:
+    """Returns `one` if the condition holds, and else `other`."""
+    return jnp.where(condition, one[0], other[0]), jnp.where(condition, one[1], other[1])
 
 
 def run_lstm(lstm: Params, inputs: jax.Array, real: jax.Array) -> jax.Array:
     """Returns h after each of the inputs `[T, ...]`. Padding repeats the last."""
 
     def step(cell: Cell, inputs: tuple[jax.Array, jax.Array]) -> tuple[Cell, jax.Array]:
-        cell = advance(lstm, cell, *inputs)
+        cell = either(inputs[1], advance(lstm, cell, inputs[0]), cell)
         return cell, cell[1]
 
     return jax.lax.scan(step, blank(lstm), (dense(lstm, inputs), real))[1]
@@ -58,7 +61,6 @@ def choose(
     policy: Params, state: list[jax.Array], push: jax.Array, prior: Any = 0.0
 ) -> tuple[jax.Array, jax.Array]:
     """Returns a linear policy's logits and its choice. Its gradient does not reach the model."""
-    logits = dense(policy, jax.lax.stop_gradient(jnp.concatenate(state))) + jax.lax.stop_gradient(
-        prior
-    )
+    features, prior = jax.lax.stop_gradient((jnp.concatenate(state), prior))
+    logits = dense(policy, features) + prior
     return logits, jnp.argmax(logits + push)

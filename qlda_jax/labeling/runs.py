@@ -63,18 +63,14 @@ def apply_labels(
     `tokenizer` is required if the run's is a `python:` one, and `vectors` if its file has moved.
     """
     directory = RunDirectory(workdir)
-    if directory.read_record().kind != "label":
+    if (record := directory.read_record()).kind != "label":
         raise QldaError(f"{directory.path} was not made by qlda label")
-    config = trusted_config(directory, tokenizer=tokenizer)
-    if not directory.read_summary() or not (
-        checkpoint := checkpoints.newest(directory.checkpoints)
-    ):
+    config = trusted_config(directory, record, tokenizer=tokenizer)
+    checkpoint = checkpoints.newest(directory.checkpoints) if directory.read_summary() else None
+    if not checkpoint:
         raise QldaError(f"{directory.path}: the run has not finished; repeat its command first")
-    facts, kind = checkpoint.facts, TASKS[config.task]
-    task, group = (
-        kind(len(facts["classes"]), config.embedding_size, config.num_units),
-        _group(config),
-    )
+    facts, kind, group = checkpoint.facts, TASKS[config.task], _group(config)
+    task = kind(len(facts["classes"]), config.embedding_size, config.num_units)
     with at(tables.name_of(data)):
         rows = read_rows(data, config, group, [] if kind.supervised else [group], facts["classes"])
         sequences = task.arrange(rows, range(len(rows.texts)))
@@ -85,7 +81,7 @@ def apply_labels(
             f"the run's vectors had {facts['pretrained_size']} dimensions, and these do not"
         )
     blank = loop.new_learner(task, len(facts["words"]), facts["pretrained_size"], 0)
-    best = checkpoint.fill({"ours": {"best": jax.eval_shape(lambda: blank.best)}})["ours"]["best"]
+    best = _restored(checkpoint, {"ours": blank})["ours"].best
     batches = Batches(sequences, lexicon, config.batch_size)
     found = task.describe(
         rows, batches, loop.label_all(task, best, jax.device_put(lexicon.pretrained), batches, None)
@@ -99,10 +95,8 @@ class Labelling(Source):
     kind = "label"
 
     def __init__(self, data: tables.Data) -> None:
-        self.name, self._data = (
-            tables.name_of(data),
-            list(data) if isinstance(data, Iterator) else data,
-        )
+        self.name = tables.name_of(data)
+        self._data = list(data) if isinstance(data, Iterator) else data
         self._open_vectors, self._lock = functools.cache(open_vectors), threading.Lock()
 
     @contextlib.contextmanager
@@ -165,17 +159,14 @@ class _LabelCourse(Course):
         sizes = (len(self._words), self._pretrained.shape[1], self._config.seed)
         learners = {name: loop.new_learner(task, *sizes) for name, task in self._tasks.items()}
         if checkpoint := checkpoints.newest(directory.checkpoints):
-            shapes = jax.eval_shape(lambda: learners)
-            return _State(checkpoint.fill(shapes), tuple(checkpoint.facts["metrics"]))
+            return _State(_restored(checkpoint, learners), tuple(checkpoint.facts["metrics"]))
         return _State(learners, ())
 
     def advance(self, state: _State, leg: range) -> _State:
         started, number, config = time.perf_counter(), len(state.metrics), self._config
         train, validation = self._parts[TRAIN], self._parts[VALIDATION]
-        warm, joint = (
-            number < config.model_epochs,
-            number >= config.model_epochs + config.policy_epochs,
-        )
+        warm = number < config.model_epochs
+        joint = number >= config.model_epochs + config.policy_epochs
         learners, scores = dict(state.learners), {}
         current = self._labeller(learners, "average")
 
@@ -193,16 +184,10 @@ class _LabelCourse(Course):
                 epoch(name, rival.labels(current, train))
         for name, task in self._tasks.items():
             key, ours = f"{name}_" * (name != "ours") + "validation_score", name == "ours"
-            fixed = task.supervised and (warm or not ours)
-            labels = (
-                (
-                    validation.column("warm")
-                    if task == self._task
-                    else np.ones(len(validation.items), int)
-                )
-                if fixed
-                else None
-            )
+            labels = None
+            if task.supervised and (warm or not ours):
+                labels = validation.column("warm")
+                labels = labels if task == self._task else np.ones_like(labels)
             scores[key] = task.score(validation, current(name, validation, labels))
             # Ours must be an epoch with a policy. Keywords cannot judge what improves on them.
             earlier = state.metrics[config.model_epochs + config.policy_epochs if ours else 0 :]
@@ -246,6 +231,18 @@ class _LabelCourse(Course):
             return loop.label_all(self._tasks[name], params, self._pretrained, batches, labels)
 
         return run
+
+
+def _restored(
+    checkpoint: checkpoints.Checkpoint, blank: dict[str, loop.Learner]
+) -> dict[str, loop.Learner]:
+    """Returns the stored learners. A policy stored with fewer features gives the rest no weight."""
+    arrays = dict(checkpoint.arrays)
+    for name, stored in checkpoint.arrays.items():
+        if name.endswith("policy-weights") and (own := blank.get(name.partition("-")[0])):
+            missing = max(0, len(own.params["policy"]["weights"]) - len(stored))
+            arrays[name] = np.pad(stored, ((0, missing), (0, 0)))
+    return checkpoint._replace(arrays=arrays).fill(jax.eval_shape(lambda: blank))
 
 
 def _group(config: LabelConfig) -> str:

@@ -18,8 +18,9 @@ from qlda_jax.agents.base import Params
 from qlda_jax.labeling.layers import choose, dense, new_dense, new_lstm, run_lstm
 from qlda_jax.labeling.rows import Rows
 from qlda_jax.labeling.sequences import Batches, Example, Item, Items
-from qlda_jax.labeling.task import Labelled, Labeller, Play, Rival, Row, Task, by_sequence, exhibit
+from qlda_jax.labeling.task import Labelled, Labeller, Play, Rival, Row, Task, by_sequence
 from qlda_jax.splits import TEST
+from qlda_jax.training.course import exhibit
 
 _NUM_SHOWN = 3
 _LOYALTY = 4.0  # The reward for agreeing with every keyword.
@@ -48,10 +49,8 @@ class Segment(Task):
     def encode(self, model: Params, x: jax.Array, example: Example) -> tuple[jax.Array, jax.Array]:
         said = jax.vmap(run_lstm, (None, 0, 0))(model["words"], x, example.words > 0)[:, -1]
         real = jnp.asarray(example.real)
-        onward, back = (
-            run_lstm(model["onward"], said, real),
-            run_lstm(model["back"], said[::-1], real[::-1]),
-        )
+        onward = run_lstm(model["onward"], said, real)
+        back = run_lstm(model["back"], said[::-1], real[::-1])
         h = jnp.hstack([said, onward, back[::-1]])
         return h, jax.nn.log_softmax(dense(model["classes"], h))
 

@@ -13,7 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax.agents.base import Params
-from qlda_jax.labeling.layers import Cell, advance, blank, choose, dense, new_dense, new_lstm
+from qlda_jax.labeling.layers import (
+    Cell,
+    advance,
+    blank,
+    choose,
+    dense,
+    either,
+    new_dense,
+    new_lstm,
+)
 from qlda_jax.labeling.rows import Rows
 from qlda_jax.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.labeling.task import (
@@ -25,11 +34,12 @@ from qlda_jax.labeling.task import (
     Row,
     Task,
     by_sequence,
-    exhibit,
 )
 from qlda_jax.splits import TEST
+from qlda_jax.training.course import exhibit
 
-_MOST_REWARDED = 0.4  # Deleting more than this share earns no more.
+_EFFECT_SCALE = 10.0  # Two telling features must learn faster than hundreds of vague ones.
+_WANTED_SHARE = 0.36
 _WARM_PHRASE = 3
 
 
@@ -58,10 +68,8 @@ class _Classifying(Task):
 
     def conclude(self, rows: Rows, parts: dict[str, Batches], label: Labeller) -> Row:
         test = parts[TEST]
-        ours, plain = (
-            label("ours", test, None),
-            label("baseline", test, np.ones(len(test.items), int)),
-        )
+        ours = label("ours", test, None)
+        plain = label("baseline", test, np.ones(len(test.items), int))
         scores = {"accuracy": self.score(test, ours), "baseline_accuracy": self.score(test, plain)}
         scores |= self._more_scores(test, ours, label)
         shown = zip(test.sequences, *(by_sequence(test, x) for x in ours), strict=True)
@@ -103,10 +111,8 @@ class _Classifying(Task):
         self, model: Params, h: jax.Array, example: Example, decided: tuple, shape: jax.Array
     ) -> Play:
         """Returns the play whose reward is the class's log-probability plus `shape`."""
-        log_probs, spread = (
-            jax.nn.log_softmax(dense(model["classes"], h)),
-            jnp.ones(len(example.real)),
-        )
+        log_probs = jax.nn.log_softmax(dense(model["classes"], h))
+        spread = jnp.ones(len(example.real))
         fit = log_probs[example.target[0]]
         return Play(
             decided[0], decided[1], spread * (fit + shape), -fit, spread[:, None] * log_probs
@@ -126,7 +132,7 @@ class _Classifying(Task):
 
 
 class Distill(_Classifying):
-    """Label 1 keeps a word, and 0 deletes it. The reward adds γ times the share deleted."""
+    """Label 1 keeps a word, and 0 deletes it. The reward is best at `_WANTED_SHARE` deleted."""
 
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 3), self.num_units
@@ -134,26 +140,27 @@ class Distill(_Classifying):
             "words": new_lstm(keys[0], self.embedding_size, units),
             "classes": new_dense(keys[1], units, self.num_classes),
         }
-        return {
-            "model": model,
-            "policy": new_dense(keys[2], 2 * units + self.embedding_size, 2, 0.0),
-        }
+        num_features = 2 * units + self.embedding_size + 2
+        return {"model": model, "policy": new_dense(keys[2], num_features, 2, 0.0)}
 
     def play(
         self, params: Params, encoded: Any, example: Example, push: jax.Array, weight: jax.Array
     ) -> Play:
-        lstm = params["model"]["words"]
+        lstm, classes = params["model"]["words"], params["model"]["classes"]["weights"]
 
         def step(cell: Cell, inputs: tuple) -> tuple[Cell, tuple[jax.Array, jax.Array]]:
             x, projected, real, push = inputs
-            logits, keep = choose(params["policy"], [*cell, x], push, jnp.array([0.0, 1.0]))
-            return advance(lstm, cell, projected, real & (keep == 1)), (logits, keep)
+            read = advance(lstm, cell, projected)
+            # How far the word would move the verdict and the cell, which is not linear in x.
+            moved = jnp.stack([((read[1] - cell[1]) @ classes).std(), (read[0] - cell[0]).std()])
+            effect = _EFFECT_SCALE * (jnp.log(moved + 0.01) + 2)
+            logits, keep = choose(params["policy"], [*cell, x, effect], push, jnp.array([0.0, 1.0]))
+            return either(real & (keep == 1), read, cell), (logits, keep)
 
         (_, h), decided = jax.lax.scan(step, blank(lstm), (*encoded, example.real, push))
         deleted = jnp.sum(example.real * (1 - decided[1])) / example.real.sum().clip(1)
-        return self._judged(
-            params["model"], h, example, decided, weight * jnp.minimum(deleted, _MOST_REWARDED)
-        )
+        shape = -weight * jnp.abs(deleted - _WANTED_SHARE)
+        return self._judged(params["model"], h, example, decided, shape)
 
     def _warm(self, time: int) -> int:
         return 1
@@ -205,11 +212,9 @@ class Phrases(_Classifying):
             prior = jnp.array([0.0, 1.0]) * (size + 1.5 - _WARM_PHRASE)
             logits, choice = choose(params["policy"], [*phrase, *word], push, prior)
             ends = (time == length - 1) | ((choice == 1) & (time < length))
-            phrase = advance(outer, phrase, dense(outer, word[1]), ends)
-            return ((word[0] * ~ends, word[1] * ~ends), phrase, (size + 1) * ~ends), (
-                logits,
-                choice,
-            )
+            phrase = either(ends, advance(outer, phrase, dense(outer, word[1])), phrase)
+            word = either(ends, blank(inner), word)
+            return (word, phrase, (size + 1) * ~ends), (logits, choice)
 
         time, start = jnp.arange(len(push)), (blank(inner), blank(outer), 0)
         (_, (_, h), _), decided = jax.lax.scan(step, start, (time, encoded[1], push))

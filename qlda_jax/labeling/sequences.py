@@ -116,10 +116,8 @@ class Batches:
         """Yields the items' numbers `[B, T]`, -1 for padding, and the batch. `rng` shuffles."""
         plan = []
         for numbers, whole in self._buckets:
-            count, size = (
-                len(numbers) - 1,
-                max(1, min(self._size, _MOST_SLOTS // whole.words[0].size)),
-            )
+            count = len(numbers) - 1
+            size = max(1, min(self._size, _MOST_SLOTS // whole.words[0].size))
             rows = np.append(
                 rng.permutation(count) if rng else range(count), [count] * (-count % size)
             )

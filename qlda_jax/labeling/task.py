@@ -103,13 +103,6 @@ class Task(abc.ABC):
         """Returns the result for each row of new text."""
 
 
-def exhibit(
-    title: str, note: str, columns: list[str], rows: list[list[Any]], shareable: bool = False
-) -> Row:
-    """Returns a table for the report. A cell may be a list of (text, colour or "struck")."""
-    return {"title": title, "note": note, "columns": columns, "rows": rows, "shareable": shareable}
-
-
 def by_sequence(batches: Batches, values: np.ndarray) -> list[np.ndarray]:
     """Cuts values `[N, ...]` into their sequences."""
     return np.split(values, np.cumsum(list(map(len, batches.sequences)))[:-1])

@@ -7,6 +7,7 @@ import scipy.stats
 
 from qlda_jax.logs import ridge
 from qlda_jax.logs.dataset import Dataset
+from qlda_jax.training.course import exhibit
 
 _MOST_STEPS = 8
 _LEAST_EPISODES = 20  # For a step to get a row.
@@ -28,16 +29,9 @@ def assess(dataset: Dataset, values: np.ndarray, discount: float) -> dict[str, A
     for step, baseline in zip(steps, ridge.predict(dataset, discount, steps), strict=True):
         own, theirs = ridge.steps_at(test, step), learned[ridge.steps_at(train, step)]
         predictions = (values[own], baseline, theirs.mean() if len(theirs) else learned.mean())
-        scores = [r_squared(truth[own], predicted) for predicted in predictions]
-        rows.append(
-            dict(
-                zip(
-                    ("step", "episodes", "r2", "ridge_r2", "mean_r2"),
-                    (step, len(own), *scores),
-                    strict=True,
-                )
-            )
-        )
+        scores = (r_squared(truth[own], predicted) for predicted in predictions)
+        named = zip(("r2", "ridge_r2", "mean_r2"), scores, strict=True)
+        rows.append({"step": step, "episodes": len(own), **dict(named)})
     last, ends = rows[0], ridge.steps_at(test, -1)
     gains = [
         (truth[ends] - learned[ridge.steps_at(train, -1)].mean()) ** 2
@@ -64,13 +58,10 @@ def _above_zero(gains: np.ndarray) -> bool:
 
 
 def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        "title": "Accuracy on test episodes",
-        "note": "R² for the return from that step on: 1 is exact, and 0 is as good as the mean.",
-        "columns": ["Step", "Episodes", "This model", "Tf-idf ridge", "The training mean"],
-        "rows": [
-            [step + 1 if step >= 0 else "Last", count, *(f"{score:.3f}" for score in scores)]
-            for step, count, *scores in map(dict.values, rows)
-        ],
-        "shareable": True,
-    }
+    note = "R² for the return from that step on: 1 is exact, and 0 is as good as the mean."
+    columns = ["Step", "Episodes", "This model", "Tf-idf ridge", "The training mean"]
+    cells = [
+        [step + 1 if step >= 0 else "Last", count, *(f"{score:.3f}" for score in scores)]
+        for step, count, *scores in map(dict.values, rows)
+    ]
+    return exhibit("Accuracy on test episodes", note, columns, cells, shareable=True)

@@ -10,7 +10,7 @@ from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
 from qlda_jax.logs.reading import read_logs
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.players import Played
@@ -31,7 +31,7 @@ class Part(NamedTuple):
     def sample(self, most_steps: int) -> Played:
         """Returns the episodes, or a fixed random sample of them if they have more steps."""
         chosen = self.episodes.sample(most_steps, np.random.default_rng(0))
-        return Played(self.episodes.select(chosen), Sides(*(list(side.ids) for side in self.met)))
+        return Played(self.episodes.select(chosen), texts_of(self.met))
 
 
 class Dataset(NamedTuple):

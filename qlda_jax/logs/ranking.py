@@ -8,7 +8,7 @@ import numpy as np
 
 from qlda_jax.errors import QldaError
 from qlda_jax.logs.chats import as_messages, turns_of
-from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
 from qlda_jax.training import runs
 from qlda_jax.training.course import Workdir
 from qlda_jax.training.reasons import Reasons
@@ -60,10 +60,8 @@ class Ranker:
         values = self.policy.values(observation, candidates)
         judged = list(map(self._logged.judge, candidates))
         order = sorted(range(len(values)), key=lambda index: (judged[index][0], -values[index]))
-        rivals = [
-            *order[1:2],
-            *order[:1] * len(order),
-        ]  # The second best, and for all others the best.
+        # The best is compared with the second best, and all others with the best.
+        rivals = [*order[1:2], *order[:1] * len(order)]
         return [
             Ranked(
                 candidates[i],
@@ -105,8 +103,7 @@ class _Logged:
         counts = counts_of(corpus)[taken]
         self._corpus, self._most_rare = corpus, 1 + np.log(1 + len(taken))
         self._rarity = self._most_rare - np.log(1 + (counts > 0).sum(0))
-        weighted = counts * self._rarity
-        self._vectors = (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
+        self._vectors = unit_tf_idf(counts, self._rarity)
         probes = self._vectors[:: -(-len(taken) // _NUM_PROBES)]
         # The closest of all is the probe itself.
         closest = np.sort((probes @ self._vectors.T).toarray())[:, -min(2, len(taken))]

@@ -8,7 +8,8 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from qlda_jax.logs.dataset import Dataset, Part
-from qlda_jax.text.corpus import counts_of
+from qlda_jax.text.bags import ranges
+from qlda_jax.text.corpus import counts_of, unit_tf_idf
 
 MOST_EPISODES = 50_000
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e4)
@@ -46,7 +47,7 @@ def _case_maker(part: Part, discount: float, most: int | None) -> Callable[[int]
         ends = ends[:: -(-len(ends) // most) or 1] if most else ends
         sizes = episodes.time[ends] + 1
         case = np.repeat(np.arange(len(ends)), sizes)
-        said, ones = np.arange(len(case)) + (ends + 1 - np.cumsum(sizes))[case], np.ones(len(case))
+        said, ones = ranges(ends + 1 - sizes, sizes), np.ones(len(case))
         totals = [
             scipy.sparse.csr_array((ones, (case, ids[said])), (len(ends), texts.shape[0])) @ texts
             for ids, texts in sides
@@ -60,21 +61,14 @@ def _fit(train: _Cases, validation: _Cases, test: _Cases) -> np.ndarray:
     if not len(train.returns) or not train.counts.shape[1]:
         return np.full(len(test.returns), train.returns.mean() if len(train.returns) else 0.0)
     rarity = 1 + np.log((1 + len(train.returns)) / (1 + (train.counts > 0).sum(0)))
-
-    def tf_idf(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-        weighted = counts * rarity
-        return (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
-
-    x, held_out, unseen = (tf_idf(cases.counts) for cases in (train, validation, test))
+    x, held_out, unseen = (unit_tf_idf(c.counts, rarity) for c in (train, validation, test))
     centre, mean = x.mean(0), train.returns.mean()
     centred = scipy.sparse.linalg.LinearOperator(
         x.shape, lambda w: x @ w - centre @ w, lambda y: x.T @ y - centre * y.sum()
     )
-    best, least = np.zeros(x.shape[1]), np.inf
+    best, least, gains = np.zeros(x.shape[1]), np.inf, train.returns - mean
     for penalty in reversed(_PENALTIES):
-        weights = scipy.sparse.linalg.lsqr(centred, train.returns - mean, penalty**0.5, 1e-4, 1e-4)[
-            0
-        ]
+        weights, *_ = scipy.sparse.linalg.lsqr(centred, gains, penalty**0.5, 1e-4, 1e-4)
         error = np.sum((held_out @ weights - centre @ weights + mean - validation.returns) ** 2)
         if error >= least:
             break

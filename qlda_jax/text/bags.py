@@ -4,6 +4,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import chex
 import jax
+import numpy as np
 from flax import struct
 
 T = TypeVar("T")
@@ -39,3 +40,8 @@ def capacity(needed: int, smallest: int) -> int:
 def round_up(size: int, multiple: int) -> int:
     """Returns the least positive multiple of `multiple` that holds `size`."""
     return max(1, -(-size // multiple)) * multiple
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Returns the numbers of several ranges, end to end."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qlda_jax.errors import QldaError
-from qlda_jax.text.bags import Bag, capacity
+from qlda_jax.text.bags import Bag, Sides, capacity, ranges
 from qlda_jax.text.tokens import Tokenizer, tokenize
 
 MAX_BAG_SLOTS = 2**29  # 4 GiB
@@ -82,10 +82,10 @@ class Corpus:
         starts = np.frombuffer(self._starts, np.int64)
         first, sizes = starts[ids], starts[ids + 1] - starts[ids]
         bag = _blank(num_rows, capacity(sizes.max(initial=0), width))
-        row = np.repeat(np.arange(len(ids)), sizes)
-        slot = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
+        real = np.arange(bag[0].shape[1]) < sizes[:, None]
+        places = ranges(first, sizes)
         for table, source in zip(bag, (self._words, self._counts), strict=True):
-            table[row, slot] = np.frombuffer(source, np.int32)[first[row] + slot]
+            table[: len(ids)][real] = np.frombuffer(source, np.int32)[places]
         return Bag(*bag)
 
     def encode(self, texts: Sequence[str], num_rows: int, width: int) -> Bag:
@@ -110,6 +110,17 @@ class Corpus:
             counts = [count for word, count in zip(words, counts, strict=True) if word is not None]
             words = [word for word in words if word is not None]
         return words, counts
+
+
+def texts_of(met: Sides[Corpus]) -> Sides[list[str]]:
+    """Returns each side's texts by their ids."""
+    return Sides(*(list(side.ids) for side in met))
+
+
+def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:
+    """Returns sparse `counts` `[texts, words]`, weighted and scaled to rows of length 1."""
+    weighted = counts * rarity
+    return (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
 
 
 def counts_of(corpus: Corpus) -> Any:

@@ -57,7 +57,7 @@ def _without_underscores(text: str) -> list[str]:
     return [
         part
         for token in tokenize(text)
-        for part in (token.split("_") if token[-1].isalnum() else [token])
+        for part in ([token] if _PUNCTUATION.fullmatch(token) else token.split("_"))
     ]
 
 

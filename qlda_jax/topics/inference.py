@@ -113,7 +113,7 @@ def _forward(how: Inference, evidence: Evidence, alpha: jax.Array) -> tuple:
     return theta, (emission, counts, alpha, theta, iterates)
 
 
-def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[jax.Array, ...]:
+def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[Evidence, jax.Array]:
     """Back-propagates by hand: autodiff stores a dozen arrays per iteration, and compiles long."""
     emission, counts, alpha, last, iterates = kept
     first_step, pull_back_step = jax.vjp(functools.partial(_first_step, how), counts, alpha)

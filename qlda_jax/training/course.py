@@ -41,7 +41,7 @@ class Course(abc.ABC):
 
     @abc.abstractmethod
     def conclude(self, state: State, directory: RunDirectory) -> Row:
-        """Returns the final scores. Tables for the report may be among them, as `exhibits`."""
+        """Returns the final scores. A list of `exhibit`s may be among them, as `exhibits`."""
 
     def is_over(self, state: State) -> bool:
         """Whether to stop before the last replay."""
@@ -66,6 +66,13 @@ class Source(abc.ABC):
         """Returns that course's fingerprint. It must not start JAX: a sweep has yet to join up."""
         with self.open(config) as course:
             return course.fingerprint
+
+
+def exhibit(
+    title: str, note: str, columns: list[str], rows: list[list[Any]], shareable: bool = False
+) -> Row:
+    """Returns a table for the report. A cell may be a list of (text, colour or "struck")."""
+    return {"title": title, "note": note, "columns": columns, "rows": rows, "shareable": shareable}
 
 
 def conduct(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax.text.bags import Bag, Sides, capacity, round_up
+from qlda_jax.text.bags import Bag, Sides, capacity, ranges, round_up
 from qlda_jax.text.corpus import Corpus
 
 NO_CHOICE = -1
@@ -80,6 +80,11 @@ class Episodes(NamedTuple):
         return self.choice[self.start + self.length - 1] == NO_CHOICE
 
     @property
+    def episode(self) -> np.ndarray:
+        """Each step's episode, `[N]`."""
+        return np.repeat(np.arange(len(self.length)), self.length)
+
+    @property
     def time(self) -> np.ndarray:
         """Each step's place in its episode, `[N]`."""
         return np.arange(len(self.choice)) - np.repeat(self.start, self.length)
@@ -88,6 +93,11 @@ class Episodes(NamedTuple):
     def chosen(self) -> np.ndarray:
         """The text of each step's choice, `[N]`; of its first action if it has no choice."""
         return self.actions[self.first_action + np.maximum(self.choice, 0)]
+
+    def offered(self, steps: np.ndarray) -> list[np.ndarray]:
+        """Returns the actions of each of these steps."""
+        spans = zip(self.first_action[steps], self.num_actions[steps], strict=True)
+        return [self.actions[first : first + count] for first, count in spans]
 
     def returns_to_go(self, discount: float) -> np.ndarray:
         """Returns the discounted return from each step on, `[N]`."""
@@ -100,12 +110,12 @@ class Episodes(NamedTuple):
 
     def steps_of(self, episodes: np.ndarray) -> np.ndarray:
         """Returns the step numbers of some episodes, end to end."""
-        return _ranges(self.start[episodes], self.length[episodes])
+        return ranges(self.start[episodes], self.length[episodes])
 
     def select(self, episodes: np.ndarray) -> "Episodes":
         """Returns some episodes, in the order given."""
         steps = self.steps_of(episodes)
-        actions = self.actions[_ranges(self.first_action[steps], self.num_actions[steps])]
+        actions = self.actions[ranges(self.first_action[steps], self.num_actions[steps])]
         per_step = (self.observation, self.num_actions, self.choice, self.reward)
         observation, num_actions, choice, reward = (column[steps] for column in per_step)
         return Episodes(self.length[episodes], observation, num_actions, actions, choice, reward)
@@ -225,7 +235,3 @@ def own_banks(
 
     ids, banks = zip(*map(side, steps[:2], met, num_rows, width), strict=True)
     return steps._replace(observation=ids[0], actions=ids[1]), Sides(*banks)
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

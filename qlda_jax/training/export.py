@@ -6,6 +6,8 @@ import pathlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from qlda_jax import files
 from qlda_jax.errors import QldaError
 from qlda_jax.training.episodes import NO_CHOICE
@@ -15,19 +17,17 @@ from qlda_jax.training.players import Played
 def decisions(played: Played) -> Iterator[dict[str, Any]]:
     """Yields a row for each choice."""
     episodes, texts = played
-    first_action = episodes.first_action
-    for episode, (start, length) in enumerate(zip(episodes.start, episodes.length, strict=True)):
-        for step, number in enumerate(range(start, start + length)):
-            if (choice := episodes.choice[number]) != NO_CHOICE:
-                offered = episodes.actions[first_action[number] :][: episodes.num_actions[number]]
-                yield {
-                    "episode": episode,
-                    "step": step,
-                    "observation": texts.observation[episodes.observation[number]],
-                    "action": texts.action[offered[choice]],
-                    "reward": float(episodes.reward[number]),
-                    "candidates": [texts.action[action] for action in offered],
-                }
+    steps = np.flatnonzero(episodes.choice != NO_CHOICE)
+    numbers, time = episodes.episode.tolist(), episodes.time.tolist()
+    for step, offered in zip(steps.tolist(), episodes.offered(steps), strict=True):
+        yield {
+            "episode": numbers[step],
+            "step": time[step],
+            "observation": texts.observation[episodes.observation[step]],
+            "action": texts.action[offered[episodes.choice[step]]],
+            "reward": float(episodes.reward[step]),
+            "candidates": [texts.action[action] for action in offered],
+        }
 
 
 def write_logs(path: pathlib.Path, played: Played) -> None:

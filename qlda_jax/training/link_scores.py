@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qlda_jax.games.triples import KnowledgeGraph
+from qlda_jax.training.course import exhibit
 
 _CUTS = (1, 3, 10)
 _NUM_SHOWN = 40
@@ -54,13 +55,9 @@ def summarize(graph: KnowledgeGraph, ours: list[Answer], random: list[Answer]) -
         [name, *(f"{value:.3f}" for value in own.values())]
         for name, own in (("This policy", ours_scores), ("A random walker", random_scores))
     ]
-    table = {
-        "title": "Answers to held-out queries",
-        "note": f"{len(ours):,} queries. Other known answers are left out of the ranking.",
-        "columns": ["Walker", *(f"Hits@{cut}" for cut in _CUTS), "MRR"],
-        "rows": rows,
-        "shareable": True,
-    }
+    note = f"{len(ours):,} queries. Other known answers are left out of the ranking."
+    columns = ["Walker", *(f"Hits@{cut}" for cut in _CUTS), "MRR"]
+    table = exhibit("Answers to held-out queries", note, columns, rows, shareable=True)
     return {
         **ours_scores,
         **{f"random_{name}": value for name, value in random_scores.items()},
@@ -88,12 +85,9 @@ def _rules(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
             :_RULES_PER_RELATION
         ]
     ]
-    return {
-        "title": "Each relation's most used rules",
-        "note": "A rule is the relations along the likeliest path to the first answer.",
-        "columns": ["Query", "Rule", "Used", "Right"],
-        "rows": rows,
-    }
+    note = "A rule is the relations along the likeliest path to the first answer."
+    columns = ["Query", "Rule", "Used", "Right"]
+    return exhibit("Each relation's most used rules", note, columns, rows)
 
 
 def _paths(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
@@ -103,9 +97,5 @@ def _paths(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
         walk = " ".join([start, *(" ".join(move) for move in _moves(graph, path))])
         query = f"{start} —{graph.relations[relation]}→ ?"
         rows.append([query, walk, graph.entities[truth], ranks[0] if ranks else "unreached"])
-    return {
-        "title": "Answers and their paths",
-        "note": "An even sample of the queries.",
-        "columns": ["Query", "Path to the first answer", "True answer", "Its rank"],
-        "rows": rows,
-    }
+    columns = ["Query", "Path to the first answer", "True answer", "Its rank"]
+    return exhibit("Answers and their paths", "An even sample of the queries.", columns, rows)

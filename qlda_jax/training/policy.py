@@ -64,8 +64,7 @@ class Policy:
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
         """Returns each action's expected return, in the game's units at `config.discount`."""
-        q = np.asarray(self._step(observation, actions).q, float)[: len(actions)]
-        return self.in_units(q.max() - self._narrowed(q.max() - q)).tolist()
+        return self._returns(np.asarray(self._step(observation, actions).q, float)[: len(actions)])
 
     def advise(self, observation: str, actions: Sequence[str]) -> int:
         """Returns the index of the action that `act` would take."""
@@ -120,7 +119,7 @@ class Policy:
         return Reasons(
             choice,
             rival,
-            self.in_units(q.max() - self._narrowed(q.max() - q)).tolist(),
+            self._returns(q),
             self.in_units(q).tolist(),
             sorted(words, key=lambda word: -word.effect),
             0.0 if self._first else float(without_memory),
@@ -131,6 +130,9 @@ class Policy:
     def in_units(self, q: Any) -> np.ndarray:
         """Turns the agent's own numbers into the game's units."""
         return np.asarray(q, float) * self.state.reward_scale + self.state.reward_offset
+
+    def _returns(self, q: np.ndarray) -> list[float]:
+        return self.in_units(q.max() - self._narrowed(q.max() - q)).tolist()
 
     def _narrowed(self, margin: Any) -> Any:
         """Undoes the action gap in a difference of Q."""

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
-from qlda_jax.text.bags import Bag, Sides
+from qlda_jax.text.bags import Bag, Sides, round_up
 from qlda_jax.training.acting import read
 from qlda_jax.training.batching import compiled
 
@@ -109,6 +109,6 @@ def margins_without(
         q, _ = read(agent, params, memory, first | (index == num_slots), changed)
         return q[two[0]] - q[two[1]]
 
-    variants = jnp.arange(-(-(num_slots + 1) // _VARIANTS_AT_ONCE) * _VARIANTS_AT_ONCE)
+    variants = jnp.arange(round_up(num_slots + 1, _VARIANTS_AT_ONCE))
     margins = jax.lax.map(margin, variants, batch_size=_VARIANTS_AT_ONCE)
     return margins[:num_slots], margins[num_slots]

@@ -15,7 +15,7 @@ import jax
 from qlda_jax import files
 from qlda_jax.errors import QldaError, at
 from qlda_jax.kinds import KINDS, make_config
-from qlda_jax.settings import split_off
+from qlda_jax.settings import own_settings
 from qlda_jax.version import VERSION
 
 FORMAT_VERSION = 2
@@ -99,7 +99,7 @@ class RunDirectory:
                 )
             if (kind := data.get("kind", "game")) not in list(KINDS):
                 raise QldaError(f"kind must be {' or '.join(KINDS)}")
-            config = make_config(split_off(KINDS[kind].table, data)[0], kind, version)
+            config = make_config(own_settings(KINDS[kind].table, data), kind, version)
             legs: Any = data.get("legs")
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
@@ -173,5 +173,4 @@ class RunDirectory:
             "versions": {"qlda-jax": VERSION, "python": platform.python_version(), **versions},
             "device": jax.devices()[0].device_kind,
         }
-        data = {"format_version": record.format_version, **fields, **settings, **origin}
-        files.write_json(self.config, data)
+        files.write_json(self.config, fields | settings | origin)

@@ -17,7 +17,7 @@ from qlda_jax.training import trainer
 from qlda_jax.training.course import Row, Workdir, conduct
 from qlda_jax.training.game_course import Playing, make_player
 from qlda_jax.training.policy import Policy
-from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.training.run_directory import Record, RunDirectory
 from qlda_jax.training.stored_state import restore_state
 
 
@@ -110,7 +110,7 @@ def load(
     record = directory.read_record()
     if record.kind == "label":
         raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
-    config = trusted_config(directory, agent=agent, tokenizer=tokenizer)
+    config = trusted_config(directory, record, agent=agent, tokenizer=tokenizer)
     q_function = make_agent(config)
     if not (state := restore_state(directory, q_function, config)):
         raise QldaError(f"{directory.path}: the run has no checkpoint yet")
@@ -121,9 +121,8 @@ def load(
     return Policy(q_function, config, state)
 
 
-def trusted_config(directory: RunDirectory, **given: str | None) -> Any:
+def trusted_config(directory: RunDirectory, record: Record, **given: str | None) -> Any:
     """Returns a run's settings. Those among `given` that name code must come from the user."""
-    record = directory.read_record()
     for name, value in given.items():
         if value is None and (recorded := getattr(record.config, name)).startswith(plugins.PREFIX):
             raise QldaError(

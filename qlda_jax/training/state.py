@@ -10,7 +10,7 @@ from qlda_jax.agents.base import Agent, Params
 from qlda_jax.config import Config
 from qlda_jax.errors import QldaError
 from qlda_jax.text.bags import Sides, capacity, round_up
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.training.batching import compiled, is_batched
 from qlda_jax.training.episodes import Episodes
@@ -45,7 +45,7 @@ class TrainState(NamedTuple):
     @property
     def texts(self) -> Sides[list[str]]:
         """The texts by their ids."""
-        return Sides(*(list(side.ids) for side in self.met))
+        return texts_of(self.met)
 
     def actor(self, agent: Agent, exploration: Exploration) -> Actor:
         """Returns the policy of these parameters."""

@@ -19,7 +19,7 @@ from qlda_jax.training.state import TrainState, first_arrays
 def save_state(directory: RunDirectory, state: TrainState) -> None:
     """Writes a checkpoint."""
     facts = {
-        "texts": [list(side.ids) for side in state.met],
+        "texts": state.texts,
         "vocabularies": [list(side.vocabulary) for side in state.met],
         "sizes": state.sizes,
         "reward_scale": state.reward_scale,

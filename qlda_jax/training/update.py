@@ -77,7 +77,7 @@ def chosen_q(
 ) -> tuple[Memory, jax.Array]:
     """Returns the last memory and Q `[T, B]` of the choices."""
     steps = batch.steps
-    actions, choice = steps.actions, steps.choice
+    actions, choice = jnp.asarray(steps.actions), jnp.asarray(steps.choice)
     if agent.independent_actions:
         actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
     views = view_of(banks, steps.observation, actions)
