@@ -9,7 +9,7 @@ import pytest
 from helpers import metrics, qlda
 
 import qlda_jax
-from qlda_jax.labeling import denoise, segment
+from qlda_jax.labeling import denoise, segment, sentences
 
 SMALL = {
     "embedding_size": 16,
@@ -61,13 +61,35 @@ def test_distill_keeps_the_word_that_matters_and_resumes_and_applies(tmp_path, c
     assert 'class="struck"' in qlda_jax.report(tmp_path / "run").read_text()
 
 
-def test_phrases_become_those_that_the_reward_asks_for(tmp_path):
+def test_phrases_become_those_that_the_shape_reward_asks_for(tmp_path):
     """On 4 words, r + 0.1 / r is least with one phrase. The warm start makes two."""
     rows = reviews(length=4)
     summary = qlda_jax.label(rows, tmp_path, task="phrases", **SMALL, structure_weight=10.0)
     assert (summary["accuracy"], summary["words_per_phrase"]) == (1, 4)
-    [found] = qlda_jax.apply_labels(tmp_path, rows[:1])
-    assert (found["phrases"], found["predicted"]) == (rows[0]["text"], rows[0]["label"])
+
+
+def test_phrases_are_found_from_the_reward_of_a_model_that_needs_them(tmp_path, monkeypatch):
+    """The class spells the last words of three phrases. Only the model is shown the cuts."""
+    rng, arrange = np.random.default_rng(0), sentences.Phrases.arrange
+
+    def phrase():
+        return " ".join([*filler(rng, rng.integers(1, 4)), f"s{rng.integers(2)}"])
+
+    planted = [[phrase() for _ in range(3)] for _ in range(2000)]
+    rows = [{"text": " ".join(own), "label": "".join(x[-2:] for x in own)} for own in planted]
+
+    def with_true_cuts(*arguments):
+        sequences = arrange(*arguments)
+        return [[x._replace(warm=int(x.words[0][0] == "s")) for x in own] for own in sequences]
+
+    monkeypatch.setattr(sentences.Phrases, "arrange", with_true_cuts)
+    stages = {"model_epochs": 4, "policy_epochs": 4, "num_replays": 9, "num_samples": 6}
+    settings = {**SMALL, **stages, "policy_rate": 0.04, "structure_weight": 0.0}
+    qlda_jax.label(rows, tmp_path, task="phrases", **settings)
+    monkeypatch.undo()
+    found = qlda_jax.apply_labels(tmp_path, rows)
+    right = [one["phrases"].split(" | ") == own for one, own in zip(found, planted, strict=True)]
+    assert np.mean(right) > 0.9
 
 
 def test_denoise_rejects_the_corrupted_rows(tmp_path):

@@ -1,6 +1,6 @@
 """Whole commands, cold and warm, and the calls that a program makes one at a time."""
 
-import json
+import math
 import pathlib
 import statistics
 import time
@@ -22,6 +22,7 @@ WORKLOADS = {
     "2,000-word texts": Workload(words=2000),
     "Vocabulary 50,000": Workload(vocabulary=50_000),
 }
+_GOAL = 10
 _SHORT = ("--num_replays=2", "--passes_per_replay=2", "--eval_episodes=200")
 
 
@@ -116,40 +117,31 @@ def large_logs(folder: pathlib.Path) -> None:
 
 
 def race(folder: pathlib.Path, game: str, python: str, limit: float) -> None:
-    """Prints how soon whole cold commands play Machine of Death well, and how soon DRRN does."""
+    """Prints how soon cold commands explore Machine of Death with a return of 10, and DRRN."""
     from experiments.speed import torch_drrn
 
-    rows = []
-    for replays, episodes in ((4, 50), (10, 50)):
-        costs, returns = [], []
+    def row(name: str, *flags: str) -> tuple[str, ...]:
+        measured = []
         for seed in range(3):
-            own = folder / f"{replays}_{seed}"
-            sizes = (
-                f"--num_replays={replays}",
-                f"--episodes_per_replay={episodes}",
-                "--eval_episodes=200",
-            )
-            flags = (
-                f"--game={game}",
-                f"--game_python={python}",
-                f"--seed={seed}",
-                f"--workdir={own}",
-            )
-            costs.append(timing.command(f"{own}cache", "train", *flags, *sizes).seconds)
-            returns.append(json.loads((own / "summary.json").read_text())["return_mean"])
-        rows.append(
-            (
-                f"qlda train, {replays} replays of {episodes}",
-                harness.each(costs, 0),
-                harness.each(returns),
-            )
-        )
+            own = folder / f"{name}{seed}"
+            given = (f"--game={game}", f"--game_python={python}", f"--seed={seed}", *flags)
+            cost = timing.command(f"{own}cache", "train", *given, f"--workdir={own}")
+            replays = [(when, text) for when, text in cost.lines if text.startswith("replay")]
+            passed = [when for when, text in replays if float(text.split()[-1]) >= _GOAL]
+            final = RunDirectory(own).read_summary()["return_mean"]
+            measured.append((min(passed, default=math.inf), cost.seconds, final))
+        return name, *map(harness.each, zip(*measured, strict=True))
+
+    rows = [row("qlda train"), row("With 1,000 episodes", "--episodes_per_replay=50")]
     started, returns = time.perf_counter(), []
     with open_game(game, python) as simulator:
         for mean in torch_drrn.replays(simulator, 0):
             returns.append(mean)
-            if mean >= 10 or time.perf_counter() - started > limit:
+            if mean >= _GOAL or time.perf_counter() - started > limit:
                 break
-    label = f"PyTorch DRRN, {len(returns)} replays of 200"
-    rows.append((label, f"{time.perf_counter() - started:.0f}", f"{max(returns):.1f} at best"))
-    harness.print_table(["Machine of Death", "Seconds", "Return"], rows)
+    seconds = f"{time.perf_counter() - started:.0f}"
+    reached = seconds if returns[-1] >= _GOAL else "Not reached"
+    name = f"PyTorch DRRN, {len(returns)} replays of 200"
+    rows.append((name, reached, seconds, f"{max(returns):.1f} at best"))
+    header = ["Machine of Death", f"Seconds to a return of {_GOAL}", "Seconds in all", "Return"]
+    harness.print_table(header, rows)

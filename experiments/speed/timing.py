@@ -3,7 +3,6 @@
 import os
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ class Cost(NamedTuple):
 
     seconds: float
     megabytes: float
+    lines: list[tuple[float, str]]  # What it printed, and after how many seconds.
 
 
 def in_turn(
@@ -40,11 +40,13 @@ def ratio(slow: Sequence[float], fast: Sequence[float]) -> str:
 def command(cache: str, *arguments: object) -> Cost:
     """Runs `qlda` with its compilation cache in a given folder."""
     started, environment = time.perf_counter(), {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache}
-    with tempfile.TemporaryFile("w+") as output:
-        line = [*harness.QLDA, *map(str, arguments)]
-        process = subprocess.Popen(line, env=environment, stdout=output, stderr=output)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
-            output.seek(0)
-            raise RuntimeError(output.read())
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    line, output = [*harness.QLDA, *map(str, arguments)], subprocess.PIPE
+    process = subprocess.Popen(
+        line, env=environment, stdout=output, stderr=subprocess.STDOUT, text=True
+    )
+    with process.stdout:
+        lines = [(time.perf_counter() - started, text) for text in process.stdout]
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise RuntimeError("".join(text for _, text in lines))
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, lines)

@@ -46,10 +46,8 @@ def run(given: dict[str, Any]) -> None:
     from qlda_jax.logs.ranking import Ranker
     from qlda_jax.training.run_directory import RunDirectory
 
-    ranker, directory = (
-        Ranker(given["workdir"], **options.opening(given)),
-        RunDirectory(given["workdir"]),
-    )
+    ranker = Ranker(given["workdir"], **options.opening(given))
+    directory = RunDirectory(given["workdir"])
     names = Names(ranker.policy, directory.path)
     if (directory.read_summary() or {}).get("has_signal") is False:
         say("qlda: this run found no signal, so its ranking is noise", error=True)

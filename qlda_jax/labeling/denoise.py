@@ -141,10 +141,8 @@ class Denoise(Task):
         examples = [
             list(own.values()) for own in rejected[:: -(-len(rejected) // NUM_EXAMPLES) or 1]
         ]
-        share, columns = (
-            len(rejected) / len(judged),
-            [rows.table.unit.capitalize(), "Text", "Label", "Predicted"],
-        )
+        share = len(rejected) / len(judged)
+        columns = [rows.table.unit.capitalize(), "Text", "Label", "Predicted"]
         return scores | {
             "rejected_share": share,
             "verdict": f"The selector rejects {share:.0%} of the sentences. Test macro-F1 is then "

@@ -110,14 +110,11 @@ class GraphPlayer(Player):
         guided: bool = False,
     ) -> Played:
         game, lanes = self._game, self._num_lanes
-        pool, repeats = (
-            game.graph.queries[game.fold if test else "train"],
-            1 if test else _WALKS_PER_QUERY,
-        )
+        pool = game.graph.queries[game.fold if test else "train"]
+        repeats = 1 if test else _WALKS_PER_QUERY
         count = round_up(num_episodes, lanes)
-        queries = pool[rng.integers(len(pool), size=-(-count // repeats))].repeat(repeats, 0)[
-            :count
-        ]
+        drawn = rng.integers(len(pool), size=-(-count // repeats))
+        queries = pool[drawn.repeat(repeats)[:count]]
         static, walks = (agent, self.reserved.num_actions, game.max_steps, guided), []
         for own in queries.reshape(-1, lanes, 3):
             seed = rng.integers(2**31, dtype=np.int32)
