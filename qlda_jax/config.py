@@ -285,9 +285,11 @@ class LabelConfig:
     split_column: str = _column("split", "train, validation or test, if there is one")
     group_column: str = setting("", "The column of bags or of dialogues. [bag, dialogue]")
 
-    num_replays: int = setting(8, "Epochs in all.", distill=12, denoise=14, least=1, most=10_000)
+    num_replays: int = setting(
+        8, "Epochs in all.", distill=12, denoise=14, segment=10, least=1, most=10_000
+    )
     model_epochs: int = setting(
-        2, "The first epochs, which train the model alone.", denoise=4, segment=4, least=1
+        2, "The first epochs, which train the model alone.", denoise=4, segment=6, least=1
     )
     policy_epochs: int = setting(1, "The next, which train the policy alone.")
     embedding_size: int = setting(96, "Size of a word's vector in the model.", least=1, most=4096)
@@ -301,7 +303,7 @@ class LabelConfig:
         3,
         "Labellings of each sequence: the greedy one, and draws.",
         denoise=8,
-        segment=8,
+        segment=16,
         least=2,
         most=64,
     )
@@ -312,14 +314,12 @@ class LabelConfig:
     embedding_rate: float = setting(
         0.003, "Learning rate of the words' own vectors.", denoise=0.0003
     )
-    policy_rate: float = setting(
-        0.01, "Learning rate of the policy.", distill=0.003, denoise=0.03, segment=0.002
-    )
+    policy_rate: float = setting(0.01, "Learning rate of the policy.", distill=0.003, denoise=0.03)
     entropy_bonus: float = setting(0.0, "Weight of the policy's entropy.")
     structure_weight: float = setting(
         0.5,
         "Weight in the reward of the labelling's shape (γ).",
         phrases=0.1,
         denoise=0.6,
-        segment=1.0,
+        segment=3.0,
     )

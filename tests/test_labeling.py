@@ -121,14 +121,11 @@ def test_segment_improves_on_its_keywords_without_seeing_a_topic(tmp_path):
                 )
                 rows.append({"dialogue": dialogue, "text": " ".join(words), "label": topic})
     (tmp_path / "keywords.csv").write_text("Topic;Keywords\na;keya\nb;keyb\nc;KeyC, never said\n")
-    settings = {
-        "task": "segment",
-        "keywords": str(tmp_path / "keywords.csv"),
-        **SMALL,
-        "dropout": 0.4,
-    }
+    keywords = str(tmp_path / "keywords.csv")
+    settings = {"task": "segment", "keywords": keywords, "embedding_size": 16, "num_units": 16}
     summary = qlda_jax.label(rows, tmp_path / "run", **settings)
     assert summary["accuracy"] > summary["keyword_accuracy"] + 0.08
+    assert summary["accuracy"] > summary["baseline_accuracy"]
     assert summary["window_diff"] < summary["keyword_window_diff"]
     qlda_jax.label([row | {"label": ""} for row in rows], tmp_path / "blind", **settings)
     assert (tmp_path / "blind/segments.csv").read_text() == (

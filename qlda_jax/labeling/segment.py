@@ -24,6 +24,7 @@ from qlda_jax.training.course import exhibit
 
 _NUM_SHOWN = 3
 _LOYALTY = 4.0  # The reward for agreeing with every keyword.
+_ANCHOR = 0.2  # What keyword labels keep of the teaching, or a small topic merges with a large.
 
 
 class Segment(Task):
@@ -72,7 +73,8 @@ class Segment(Task):
         loyalty = _LOYALTY * matched * (topics == example.target) / matched.sum().clip(1)
         returns = jnp.cumsum((weight * continuity + loyalty)[::-1])[::-1] + structure
         taught = jnp.where(matched > 0, example.target, topics)
-        loss = -log_probs[jnp.arange(len(h)), taught] @ real / real.sum().clip(1)
+        fits = log_probs[jnp.arange(len(h)), jnp.stack([taught, example.warm])] @ real
+        loss = -((1 - _ANCHOR) * fits[0] + _ANCHOR * fits[1]) / real.sum().clip(1)
         return Play(logits, topics, returns, loss, log_probs)
 
     def arrange(self, rows: Rows, members: Sequence[int]) -> list[Items]:

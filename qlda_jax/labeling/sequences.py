@@ -48,6 +48,7 @@ class Example(NamedTuple):
     words: chex.Array  # [T, L]; 0 is padding
     anchors: chex.Array  # [T, 2]
     target: chex.Array  # [T]
+    warm: chex.Array  # [T]
     real: chex.Array  # [T]; False for padding
 
 
@@ -103,8 +104,9 @@ class Batches:
                 numbers[row, : len(sequences[index])] = range(starts[index], starts[index + 1])
                 for time, item in enumerate(sequences[index]):
                     words[row, time, : len(item.words)] = [lexicon.ids[word] for word in item.words]
-            anchors, target = (self.column(name)[numbers] for name in ("anchors", "target"))
-            self._buckets.append((numbers, Example(words, anchors, target.clip(0), numbers >= 0)))
+            anchors, target, warm = (self.column(n)[numbers] for n in ("anchors", "target", "warm"))
+            whole = Example(words, anchors, target.clip(0), warm, numbers >= 0)
+            self._buckets.append((numbers, whole))
 
     def column(self, name: str) -> np.ndarray:
         """Returns a field of all items, end to end."""
