@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from absl import flags
 from absl.testing import flagsaver
-from helpers import QUICK, ford, write_story
+from helpers import QUICK, ford, qlda, write_story
 
 from experiments import harness, tuning
+from experiments.speed import commands, workloads
 from qlda_jax.cli import options, train
 
 FOLDER = pathlib.Path(harness.__file__).parent
@@ -56,6 +57,12 @@ def test_the_pytorch_peer_computes_our_loss():
     [window] = ours.for_torch(128)
     theirs, _ = torch_qlda.Learner(**jax.device_get(ours.params)).loss(window, torch.ones(16, 40))
     assert theirs.item() == pytest.approx(ours.run(128), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", commands.WORKLOADS)
+def test_the_benchmarks_stories_are_valid(tmp_path, capsys, name):
+    workloads.write_story(tmp_path / "story.json", commands.WORKLOADS[name])
+    assert "Best possible  4\n" in qlda(capsys, "check", f"--game={tmp_path}/story.json")[1]
 
 
 def test_the_negotiations_convert():

@@ -3,11 +3,20 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from experiments import harness
+
+# A child's peak memory starts at its parent's, so a small process goes between.
+_WITH_PEAK = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Cost(NamedTuple):
@@ -40,13 +49,10 @@ def ratio(slow: Sequence[float], fast: Sequence[float]) -> str:
 def command(cache: str, *arguments: object) -> Cost:
     """Runs `qlda` with its compilation cache in a given folder."""
     started, environment = time.perf_counter(), {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache}
-    line, output = [*harness.QLDA, *map(str, arguments)], subprocess.PIPE
-    process = subprocess.Popen(
-        line, env=environment, stdout=output, stderr=subprocess.STDOUT, text=True
-    )
-    with process.stdout:
-        lines = [(time.perf_counter() - started, text) for text in process.stdout]
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    line = [sys.executable, "-S", "-c", _WITH_PEAK, *harness.QLDA, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(line, env=environment, **pipes) as process:
+        *lines, (seconds, peak) = [(time.perf_counter() - started, x) for x in process.stdout]
     if process.returncode:
         raise RuntimeError("".join(text for _, text in lines))
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, lines)
+    return Cost(seconds, int(peak) / 1024, lines)

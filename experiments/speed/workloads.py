@@ -51,7 +51,7 @@ def write_story(path: pathlib.Path, workload: Workload) -> None:
             "reward": place % 5 * (layer == 8),
             "choices": choices,
         }
-    start = {f"0.{place}": 1 / breadth for place in range(breadth)}
+    start = dict.fromkeys([f"0.{place}" for place in range(8)], 1 / 8)
     path.write_text(json.dumps({"title": "Benchmark", "start": start, "passages": passages}))
 
 
