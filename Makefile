@@ -9,7 +9,7 @@ demo: setup
 	.venv/bin/qlda train --game=lighthouse --workdir=runs/lighthouse --explain
 
 test: setup
-	.venv/bin/pytest -n auto --maxprocesses=4 --dist=loadfile
+	.venv/bin/pytest -n auto --maxprocesses=4 --dist=worksteal
 
 lint:
 	$(MAKE) setup EXTRAS=lint
