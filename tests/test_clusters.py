@@ -63,7 +63,9 @@ def test_a_sweep_stopped_on_four_devices_resumes_on_two(tmp_path, per_device):
     process.send_signal(signal.SIGTERM)
     finish(process, status=130)
     run = tmp_path / "hit" / first
-    assert saved_replays(run / "checkpoints")[0] == len(metrics(run)) < SETTINGS["num_replays"]
+    assert saved_replays(run / "checkpoints")[0] == len(metrics(run))
+    # That member may have finished before the signal came, but not all of them.
+    assert len(list(run.parent.glob("*/summary.json"))) < 7
     finish(start(arguments, num_devices=2))
     axes, options = {"seed": range(7)}, {"members_per_device": per_device, **SETTINGS}
     qlda_jax.sweep("lighthouse", tmp_path / "calm", axes, **options)
