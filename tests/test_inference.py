@@ -100,3 +100,10 @@ def test_the_backward_pass_is_what_autodiff_gives_where_moves_are_limited(seed):
     assert float(largest) > 3
     for own, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(own, other, rtol=1e-6, atol=1e-10)
+
+
+def test_a_topic_that_a_long_step_rounds_to_zero_can_return():
+    """The first step favours topic 0 by 200 nats, and the second topic 1 by far more."""
+    phi, text = np.array([[0.99, 0.01], [0.01, 0.99]]), Bag(np.arange(2), np.array([152.0, 50.0]))
+    one, two = (infer(phi, text, np.ones(2), Inference("fixed", n, 1.0)) for n in (1, 2))
+    assert (one.tolist(), two.tolist()) == ([1, 0], [0, 1])

@@ -95,21 +95,25 @@ def _forward(how: Inference, evidence: Evidence, alpha: jax.Array) -> tuple:
     (emission, _, counts), pseudocounts = evidence, alpha - 1
     first_step = _first_step(how, counts, alpha)
 
-    def iterate(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple, _Iterates]:
-        theta, step = carry
+    def iterate(carry: tuple[jax.Array, ...], _: None) -> tuple[tuple, _Iterates]:
+        theta, logits, step = carry
         word_probs, smoothed = _dot(theta, emission) + _TINY, theta + how.smoothing
         ascent = _dot(emission, counts / word_probs) + pseudocounts / smoothed
         # Centring leaves the next θ as it is, and gives the limit on a move its zero.
         ascent -= jnp.sum(theta * ascent)
         if searches := how.rule == "line_search":
             step = _search(
-                step, theta, ascent, emission, counts, word_probs, pseudocounts, smoothed
+                step, logits, ascent, emission, counts, word_probs, pseudocounts, smoothed
             )
         kept = _Iterates(theta, ascent, word_probs, step if searches else None)
-        return (_move(how, theta, step * ascent), step), kept
+        logits += step * ascent
+        # An unlimited move can round a topic to 0, from which only its logit can return.
+        theta = _limited(theta, step * ascent) if how.rule == "scaled" else jax.nn.softmax(logits)
+        return (theta, logits, step), kept
 
-    uniform = jnp.full_like(alpha, 1 / len(alpha), emission.dtype)
-    (theta, _), iterates = jax.lax.scan(iterate, (uniform, first_step), length=how.num_steps)
+    zeros = jnp.zeros(len(alpha), emission.dtype)
+    start = (zeros + 1 / len(alpha), zeros, first_step)
+    (theta, *_), iterates = jax.lax.scan(iterate, start, length=how.num_steps)
     return theta, (emission, counts, alpha, theta, iterates)
 
 
@@ -158,11 +162,9 @@ def _first_step(how: Inference, counts: jax.Array, alpha: jax.Array) -> jax.Arra
     return how.step_size / (jnp.ones_like(weight) if how.rule == "fixed" else weight)
 
 
-def _move(how: Inference, theta: jax.Array, exponent: jax.Array) -> jax.Array:
-    if how.rule == "scaled":
-        moved = theta * _flat_exp(jnp.clip(exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
-        return moved / moved.sum()
-    return jax.nn.softmax(jnp.log(theta) + exponent)
+def _limited(theta: jax.Array, move: jax.Array) -> jax.Array:
+    moved = theta * _flat_exp(jnp.clip(move, -_MAX_EXPONENT, _MAX_EXPONENT))
+    return moved / moved.sum()
 
 
 @jax.custom_batching.custom_vmap
@@ -181,7 +183,7 @@ def _through_softmax(theta: jax.Array, d_theta: jax.Array) -> jax.Array:
 
 def _search(
     step: jax.Array,
-    theta: jax.Array,
+    logits: jax.Array,
     ascent: jax.Array,
     emission: jax.Array,
     counts: jax.Array,
@@ -190,6 +192,7 @@ def _search(
     smoothed: jax.Array,
 ) -> jax.Array:
     """Returns the step that lines 9 to 17 of Algorithm 3 accept, with Ψ = ½‖·‖₁²."""
+    theta = jax.nn.softmax(logits)
 
     def curvature(weights: jax.Array, relative_change: jax.Array) -> jax.Array:
         # f(new) − f(old) − ∇f·(new − old), in a form that float32 does not cancel away.
@@ -197,7 +200,7 @@ def _search(
         return jnp.sum(weights * (change - jnp.log1p(change)))
 
     def too_long(step: jax.Array) -> jax.Array:
-        change = jax.nn.softmax(jnp.log(theta) + step * ascent) - theta
+        change = jax.nn.softmax(logits + step * ascent) - theta
         excess = curvature(counts, _dot(change, emission) / word_probs)
         excess += curvature(pseudocounts, change / smoothed)
         return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])
