@@ -85,7 +85,7 @@ class _Archive(ocp.CheckpointHandler):
     """Keeps arrays in one NumPy archive. Orbax's own handler writes in process 0 alone."""
 
     def save(self, directory: Any, args: "_Arrays") -> None:
-        np.savez(directory / _ARCHIVE, **args.arrays)
+        np.savez(directory / _ARCHIVE, allow_pickle=False, **args.arrays)
 
     def restore(self, directory: Any, args: Any = None) -> dict[str, np.ndarray]:
         with np.load(directory / _ARCHIVE) as archive:
@@ -95,7 +95,7 @@ class _Archive(ocp.CheckpointHandler):
 @ocp.args.register_with_handler(_Archive, for_save=True, for_restore=True)
 @dataclasses.dataclass
 class _Arrays(ocp.args.CheckpointArgs):
-    arrays: dict[str, Any] = dataclasses.field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 def _checkpointer(handler: ocp.CheckpointHandler) -> ocp.Checkpointer:
