@@ -57,17 +57,17 @@ def assert_same_sweeps(one, other, num_seeds):
 
 @pytest.mark.parametrize("per_device", [1, 2])
 def test_a_sweep_stopped_on_four_devices_resumes_on_two(tmp_path, per_device):
-    arguments = flags(tmp_path / "hit", 7, members_per_device=per_device)
+    # Long enough that no member finishes while the signal is on its way.
+    own = {"members_per_device": per_device, "num_replays": 30}
+    arguments = flags(tmp_path / "hit", 7, **own)
     process = start(arguments, num_devices=4)
     first = process.stderr.readline().split()[0]
     process.send_signal(signal.SIGTERM)
     finish(process, status=130)
     run = tmp_path / "hit" / first
-    assert saved_replays(run / "checkpoints")[0] == len(metrics(run))
-    # That member may have finished before the signal came, but not all of them.
-    assert len(list(run.parent.glob("*/summary.json"))) < 7
+    assert saved_replays(run / "checkpoints")[0] == len(metrics(run)) < own["num_replays"]
     finish(start(arguments, num_devices=2))
-    axes, options = {"seed": range(7)}, {"members_per_device": per_device, **SETTINGS}
+    axes, options = {"seed": range(7)}, SETTINGS | own
     qlda_jax.sweep("lighthouse", tmp_path / "calm", axes, **options)
     assert_same_sweeps(tmp_path / "calm", tmp_path / "hit", 7)
 

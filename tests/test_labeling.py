@@ -66,6 +66,8 @@ def test_phrases_become_those_that_the_shape_reward_asks_for(tmp_path):
     rows = reviews(length=4)
     summary = qlda_jax.label(rows, tmp_path, task="phrases", **SMALL, structure_weight=10.0)
     assert (summary["accuracy"], summary["words_per_phrase"]) == (1, 4)
+    [found] = qlda_jax.apply_labels(tmp_path, rows[:1])
+    assert (found["phrases"], found["predicted"]) == (rows[0]["text"], rows[0]["label"])
 
 
 def test_phrases_are_found_from_the_reward_of_a_model_that_needs_them(tmp_path, monkeypatch):
