@@ -7,7 +7,7 @@ import os
 import pathlib
 import tempfile
 
-from absl import app, flags, logging
+from absl import app, flags
 
 from experiments import harness
 from experiments.speed import commands, kernels
@@ -29,7 +29,6 @@ def main(_: list[str]) -> None:
     def machine() -> tuple[str, str]:
         return f"text-games:{harness.checkout()}:machineofdeath", harness.GAME_PYTHON.value
 
-    logging.set_verbosity(logging.WARNING)  # Orbax reports every file that it writes.
     whole = {
         "first_run": commands.first_run,
         "commands": commands.every_command,

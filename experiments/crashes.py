@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from absl import app, flags, logging
+from absl import app, flags
 
 import qlda_jax
 from experiments import harness
@@ -88,7 +88,6 @@ def measure(case: str, folder: pathlib.Path) -> tuple[Any, ...]:
 
 
 def main(_: list[str]) -> None:
-    logging.set_verbosity(logging.WARNING)  # Orbax reports every file that it reads.
     with tempfile.TemporaryDirectory() as folder:
         rows = (measure(case, pathlib.Path(folder, case)) for case in CASES.value)
         harness.print_table(["Case", "Runs", "Kills", "During a save", "Same bits"], rows)

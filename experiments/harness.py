@@ -25,6 +25,8 @@ VECTORS = flags.DEFINE_string(
     "vectors", "hf:sentence-transformers/all-MiniLM-L6-v2", "Word vectors."
 )
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
+# Orbax reports every file that it touches. absl would raise a level left at its default.
+flags.FLAGS.verbosity = logging.WARNING
 
 Row = dict[str, Any]
 # As flags/reward_only.flags: the recipe on which the baselines and the ablation were worked out.
@@ -83,7 +85,6 @@ def game_python(run: Run) -> str | None:
 
 def finish(groups: Iterable[Sequence[Run]]) -> None:
     """Trains or resumes the unfinished runs."""
-    logging.set_verbosity(logging.WARNING)  # Orbax reports every file that it writes.
     runs = {run.workdir: run for group in groups for run in group}
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
 

@@ -41,7 +41,7 @@ def main() -> None:
     # Importing and tracing make a million lasting objects, which each collection would visit.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # The collections at exit too.
     sys.exit(status)
 
 
