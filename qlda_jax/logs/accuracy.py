@@ -22,7 +22,7 @@ def r_squared(truth: np.ndarray, predicted: np.ndarray | float) -> float:
 
 def assess(dataset: Dataset, values: np.ndarray, discount: float) -> dict[str, Any]:
     """Scores the `values` `[N]` of the test episodes' choices against the returns that followed."""
-    train, _, test, _ = dataset
+    train, test = dataset.train, dataset.test
     truth, learned = (part.episodes.returns_to_go(discount) for part in (test, train))
     enough = [t for t in range(_MOST_STEPS) if np.sum(test.episodes.length > t) >= _LEAST_EPISODES]
     steps, rows = [-1, *enough], []

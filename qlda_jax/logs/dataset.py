@@ -9,11 +9,14 @@ from qlda_jax import splits, tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
 from qlda_jax.logs.reading import read_logs
+from qlda_jax.logs.stored import HeldOut
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.players import Played
+
+_KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
 
 
 class Part(NamedTuple):
@@ -28,10 +31,10 @@ class Part(NamedTuple):
         own = Sides(*(side.emptied(closed=True) for side in met))
         return cls(played.episodes.translate(played.texts, own), own)
 
-    def sample(self, most_steps: int) -> Played:
-        """Returns the episodes, or a fixed random sample of them if they have more steps."""
-        chosen = self.episodes.sample(most_steps, np.random.default_rng(0))
-        return Played(self.episodes.select(chosen), texts_of(self.met))
+    def sample(self) -> tuple[np.ndarray, Played]:
+        """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
+        chosen = self.episodes.sample(_KEPT_STEPS, np.random.default_rng(0))
+        return chosen, Played(self.episodes.select(chosen), texts_of(self.met))
 
 
 class Dataset(NamedTuple):
@@ -41,13 +44,16 @@ class Dataset(NamedTuple):
     validation: Part
     test: Part
     fingerprint: str
+    held_out: HeldOut
+    owners: dict[str, np.ndarray]
 
 
 def load_dataset(data: tables.Data, config: LogsConfig) -> Dataset:
     """Reads, splits and tokenises logs."""
     tokenizer = make_tokenizer(config.tokenizer)
     with at(tables.name_of(data)):
-        (episodes, texts), ids, marks, groups = read_logs(data, config)
+        logs = read_logs(data, config)
+        (episodes, texts), ids, marks, groups, *_ = logs
         if groups and config.group_pattern:
             raise QldaError("give group_column or group_pattern, not both")
         if groups:
@@ -67,4 +73,11 @@ def load_dataset(data: tables.Data, config: LogsConfig) -> Dataset:
     for text in (*texts.observation, *texts.action):
         digest.update(text.encode(errors="surrogatepass") + b"\xff")
     validation, test = (Part.of(Played(own, texts), met) for own in held_out)
-    return Dataset(Part(train, met), validation, test, digest.hexdigest())
+    chosen, played = test.sample()
+    chosen = np.flatnonzero(dealt == splits.TEST)[chosen]
+    shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
+    owners = {
+        name: np.unique(own, return_inverse=True)[1][dealt == splits.TRAIN]
+        for name, own in {"groups": groups or ids, **logs.people}.items()
+    }
+    return Dataset(Part(train, met), validation, test, digest.hexdigest(), shown, owners)

@@ -16,12 +16,11 @@ from qlda_jax.agents.base import Params
 from qlda_jax.agents.catalog import make_agent
 from qlda_jax.config import Config, LogsConfig
 from qlda_jax.errors import QldaError
-from qlda_jax.logs import accuracy
+from qlda_jax.logs import accuracy, stored
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset
 from qlda_jax.settings import fields_of
 from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training import export
 from qlda_jax.training.acting import fresh_minds
 from qlda_jax.training.course import Course, Row, Source, Workdir, conduct
 from qlda_jax.training.learner import Descent, Stream, decay
@@ -34,7 +33,6 @@ from qlda_jax.training.streams import Shape, Streams, trace, usual_shape
 from qlda_jax.training.targets import TargetRule, compute_targets
 
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
-_KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
 _LEAST_UPDATES = 48  # A replay goes through small logs several times.
 _PLENTY = 250  # Updates in an epoch.
 _SPREADS = 3.0  # The unit of Q, in standard deviations of the returns.
@@ -178,11 +176,14 @@ class _LogsCourse(Course):
         )
 
     def save(self, state: TrainState, directory: RunDirectory) -> None:
-        save_state(directory, state._replace(replay=self._sample.episodes, met=self._sample.met))
+        chosen, (episodes, met) = self._sample
+        owners = {name: own[chosen] for name, own in self._dataset.owners.items()}
+        stored.write_owners(directory, owners)
+        save_state(directory, state._replace(replay=episodes, met=met))
 
     def conclude(self, state: TrainState, directory: RunDirectory) -> Row:
-        train, validation, test, _ = self._dataset
-        export.write_logs(directory.held_out, test.sample(_KEPT_STEPS))
+        train, validation, test = self._dataset[:3]
+        stored.write_held_out(directory, self._dataset.held_out)
         best, values = self._best(state), self._values(state.policy_params, test)
         return accuracy.assess(self._dataset, values, self._config.discount) | {
             "validation_r2": best["validation_r2"],
@@ -191,8 +192,9 @@ class _LogsCourse(Course):
         }
 
     @functools.cached_property
-    def _sample(self) -> Part:
-        return Part.of(self._dataset.train.sample(_KEPT_STEPS), self._dataset.train.met)
+    def _sample(self) -> tuple[np.ndarray, Part]:
+        chosen, played = self._dataset.train.sample()
+        return chosen, Part.of(played, self._dataset.train.met)
 
     def _best(self, state: TrainState) -> Row:
         """Logged returns cannot judge another policy, so Q-learning keeps its last epoch."""

@@ -23,6 +23,7 @@ from qlda_jax.training.players import Played
 
 _ROLES = ("episode", "observation", "action", "reward", "step", "split", "candidates", "messages")
 _OUTCOME = "outcome"
+_PEOPLE = ("customer", "agent")
 _log = logging.getLogger(__name__)
 
 
@@ -33,14 +34,26 @@ class Logs(NamedTuple):
     ids: list[str]  # [E]
     marks: list[str]  # [E] the split that the rows name, or ""
     groups: list[str] | None  # [E] from the group column
+    names: list[str]  # [E] as the user knows them
+    steps: list[str] | None  # [N] the cells of the step column
+    people: dict[str, list[str]]  # [E] by kind of person
+
+    def steps_of(self, episodes: np.ndarray) -> list[str | int]:
+        """Returns the step cells of some episodes' decisions, or else their positions."""
+        steps = self.played.episodes.steps_of(episodes)
+        if self.steps is None:
+            return self.played.episodes.time[steps].tolist()
+        return [self.steps[step] for step in steps]
 
 
-def read_logs(data: tables.Data, config: LogsConfig) -> Logs:
+def read_logs(data: tables.Data, config: LogsConfig, shown_step: str = "") -> Logs:
     """Reads decisions or chats."""
     column = {role: getattr(config, f"{role}_column") for role in _ROLES}
     decision, chat = [column[role] for role in _ROLES[:4]], [column["messages"]]
     table = tables.read_table(
-        data, [*column.values(), _OUTCOME, config.group_column], [decision, chat]
+        data,
+        [*column.values(), _OUTCOME, config.group_column, shown_step, *_PEOPLE],
+        [decision, chat],
     )
     column["group"] = config.group_column
     for role, name in column.items():
@@ -50,7 +63,7 @@ def read_logs(data: tables.Data, config: LogsConfig) -> Logs:
         raise QldaError(f"there is no column {config.group_column}")
     if set(decision) - set(table.columns):
         table = _chat_decisions(table, column, config.role)
-    return _episodes(table, column, config.rewards)
+    return _episodes(table, column | {"shown": shown_step or column["step"]}, config.rewards)
 
 
 def _chat_decisions(table: Table, column: dict[str, str], role: str) -> Table:
@@ -84,7 +97,7 @@ def _chat_decisions(table: Table, column: dict[str, str], role: str) -> Table:
         zip((column[role] for role in _ROLES[:4]), [[ids[r] for r in source], *own], strict=True)
     )
     columns[column["reward"]] = [None if r != r else r for r in columns[column["reward"]]]
-    for name in {column["split"], column["group"]} & set(table.columns):
+    for name in {column["split"], column["group"], *_PEOPLE} & set(table.columns):
         columns[name] = [table.columns[name][row] for row in source]
     return Table(columns, [table.lines[row] for row in source], table.unit)
 
@@ -131,6 +144,15 @@ def _episodes(table: Table, column: dict[str, str], meaning: str) -> Logs:
         ids,
         per_episode(column["split"], splits.as_mark) or [""] * len(ids),
         per_episode(column["group"], lambda cell: tables.as_text(cell).strip()),
+        ids,
+        [tables.as_text(table.columns[column["shown"]][row]) for row in order]
+        if column["shown"] in table.columns
+        else None,
+        {
+            f"{name}_1": [tables.as_text(table.columns[name][row]) for row in order[last]]
+            for name in _PEOPLE
+            if name in table.columns
+        },
     )
 
 

@@ -3,7 +3,7 @@
 import gzip
 import json
 import pathlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,9 @@ def decisions(played: Played) -> Iterator[dict[str, Any]]:
         }
 
 
-def write_logs(path: pathlib.Path, played: Played) -> None:
+def write_rows(path: pathlib.Path, rows: Iterable[dict[str, Any]]) -> None:
     """Writes JSON Lines, gzipped if the name says so."""
-    data = "".join(json.dumps(row) + "\n" for row in decisions(played)).encode()
+    data = "".join(json.dumps(row) + "\n" for row in rows).encode()
     files.write(path, gzip.compress(data, 3, mtime=0) if path.suffix.lower() == ".gz" else data)
 
 
@@ -42,4 +42,4 @@ def writer_for(path: pathlib.Path) -> Callable[[Played], None]:
         raise QldaError(f"{path}: episodes are written as JSON Lines; end the name in .jsonl")
     if path.exists():
         raise QldaError(f"{path} exists; choose another name")
-    return lambda played: write_logs(path, played)
+    return lambda played: write_rows(path, decisions(played))
