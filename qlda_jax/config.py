@@ -61,6 +61,12 @@ class Config:
     eval_episodes: int = setting(
         1000, "Episodes that score the final policy.", least=1, most=1_000_000, only="game"
     )
+    probe_share: float = setting(
+        0.2,
+        "Steps that gather the report's findings, as a share of those trained on; 0 is none.",
+        most=1000,
+        only="game",
+    )
     max_steps: int = setting(
         0,
         "Choices after which an episode is cut off; 0 is the game's own limit.",

@@ -1,5 +1,6 @@
 """Makes users' text fit to show, and keeps it from controlling a terminal or a page."""
 
+import math
 import re
 
 # Control characters, lone surrogates, non-characters, and the marks that reorder what follows.
@@ -11,6 +12,13 @@ _UNSAFE = re.compile(
 def printable(text: str) -> str:
     """Returns `text` with escapes in place of such characters."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def number(value: float, sign: str = "", unit: float = 0.0) -> str:
+    """Returns three digits. What is a ten-thousandth of `unit` or less reads as 0."""
+    if unit:
+        value = round(value, 3 - math.floor(math.log10(unit)))
+    return f"{value:{sign}z.3g}" if abs(value) < 999.5 else f"{value:{sign},.0f}"
 
 
 def shorten(text: str, length: int) -> str:

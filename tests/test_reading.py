@@ -7,21 +7,7 @@ import pytest
 from experiments import generate
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.topics import fitting
-from qlda_jax.topics.inference import Inference, infer
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_rescaling_rows_changes_the_word_lists_and_no_theta(seed):
-    rng = np.random.default_rng(seed)
-    corpus = Corpus([generate.Writer(rng).write(5, 30)])
-    topics = np.pad(rng.dirichlet(np.ones(60), 5).T, ((0, 4), (0, 0))).astype(np.float32)
-    rescaled = fitting.rescale_rows(topics, np.append(100, np.ones(63)))
-    np.testing.assert_allclose(rescaled.sum(0), 1, atol=1e-5)
-    assert rescaled[0].sum() > 3 * topics[0].sum()
-    assert not rescaled[60:].any()
-    text, alpha = corpus.take(np.array([0]), 1, 32).take(np.array(0)), rng.uniform(0.5, 3, 5)
-    before, after = (infer(x, text, alpha, Inference()) for x in (topics, rescaled))
-    np.testing.assert_allclose(before, after, atol=1e-5)
+from qlda_jax.topics.inference import Inference
 
 
 def test_planted_themes_are_found_and_common_words_sink():
@@ -34,7 +20,7 @@ def test_planted_themes_are_found_and_common_words_sink():
     )
     step = jax.jit(fitting.fit_words, static_argnums=0)
     for _ in range(10):
-        topics, _ = step(Inference(), topics, texts, weights, 1.0)
+        topics = step(Inference(), topics, texts, weights, 1.0)
     tops = [set(words[np.argsort(-column)[:10]]) for column in np.asarray(topics).T]
     homes = [[top <= set(theme) for theme in writer.themes] for top in tops]
     assert np.array_equal(np.sum(homes, 0), [1] * 4)
@@ -44,5 +30,5 @@ def test_words_outside_a_sample_keep_their_topic():
     corpus = Corpus(["a b", "c d", "e", "f"])
     topics = np.array([[3, 3, 1, 1, 3, 1], [1, 1, 3, 3, 1, 3]], np.float32).T / 12
     sample = corpus.take(np.arange(2), 2, 2)
-    moved, _ = fitting.fit_words(Inference(), topics, sample, fitting.word_weights(corpus, 6), 1.0)
+    moved = fitting.fit_words(Inference(), topics, sample, fitting.word_weights(corpus, 6), 1.0)
     assert moved[4, 0] / moved[4, 1] == pytest.approx(3) == moved[5, 1] / moved[5, 0]

@@ -1,4 +1,4 @@
-"""Write a run's report: report.html, which needs no network, and topics.json.
+"""Write a run's report: report.html, which needs no network, findings.json and topics.json.
 
 Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
 """
@@ -17,7 +17,7 @@ from qlda_jax.cli import options, terminal
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
     options.define(values, "workdir", str, "The run directory.")
-    private = "--noverbatim leaves out all quoted text and rare words, for sharing."
+    private = "--noverbatim leaves out all quoted text, ids, names and rare words, for sharing."
     options.define(values, "verbatim", bool, private)
     options.define(values, "figures", str, "svg or png: also write each figure, in figures/.")
     options.define(values, "csv", bool, "Also write steps.csv, with θ and Q at each step.")

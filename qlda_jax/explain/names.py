@@ -1,5 +1,6 @@
-"""What topics are called: their id, and a user's name for them or else their top words."""
+"""What topics are called, and the reasons for a choice in those names."""
 
+import functools
 import pathlib
 from collections.abc import Sequence
 
@@ -8,63 +9,96 @@ import yaml
 
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.errors import QldaError, at
-from qlda_jax.printable import shorten
+from qlda_jax.explain.evidence import Evidence
+from qlda_jax.explain.labels import Labels, label_topics
+from qlda_jax.printable import number, shorten
 from qlda_jax.text.bags import Sides
+from qlda_jax.text.words import excerpt
+from qlda_jax.training.causes import Cause
 from qlda_jax.training.policy import Policy
 from qlda_jax.training.reasons import Reasons
 
 NAMES_FILE = "topic_names.yaml"
 LETTERS = Sides("S", "A")
-NUM_WORDS = 20
 _MOST_BYTES = 2**20
 _WHERE = {"observation": "the text", "choice": "this choice", "rival": "the other choice"}
 
 
 class Names:
-    """The top words and the names of a run's topics. An agent without topics has none.
+    """The names of a run's topics. An agent without topics has none.
 
     Attributes:
-      words: Each topic's likeliest words under Φ, best first.
       given: The user's names, by topic.
+      evidence: The training episodes, whose texts the labels come from.
+      allowed: The ids of the words that may be shown, if not all. Set it before any is asked for.
     """
 
-    def __init__(
-        self, policy: Policy, workdir: pathlib.Path, allowed: Sides[np.ndarray] | None = None
-    ) -> None:
-        """`allowed` holds the ids of the words that may be shown, if not all."""
-        self.words: Sides[list[list[str]]] = Sides([], [])
-        if isinstance(policy.agent, QLda):
-            for side, (topics, words) in enumerate(
-                zip(policy.params["topics"], policy.words, strict=True)
-            ):
-                ids = allowed[side] if allowed else np.arange(len(words))
-                ranked = ids[np.argsort(-np.asarray(topics)[ids], 0, "stable")[:NUM_WORDS]]
-                self.words[side].extend([words[i] for i in column] for column in ranked.T)
+    def __init__(self, policy: Policy, workdir: pathlib.Path) -> None:
+        self._policy, self.evidence = policy, Evidence.of_training(policy)
+        self.allowed: Sides[np.ndarray] | None = None
+        sizes = policy.agent.num_topics if isinstance(policy.agent, QLda) else Sides(0, 0)
         with at(workdir / NAMES_FILE):
-            self.given = _read_names(workdir / NAMES_FILE, Sides(*map(len, self.words)))
+            self.given = _read_names(workdir / NAMES_FILE, sizes)
 
-    def label(self, side: int, topic: int) -> str:
-        """Returns a topic's id and name, such as `S3 wick, lamp, match`."""
-        name = self.given[side].get(topic) or ", ".join(w[:24] for w in self.words[side][topic][:3])
+    @functools.cached_property
+    def labels(self) -> list[Labels]:
+        """For each side, if the agent has topics."""
+        return [
+            label_topics(
+                self.evidence.met[side],
+                usage,
+                np.asarray(self._policy.params["topics"][side]),
+                self.allowed and self.allowed[side],
+            )
+            for side, usage in enumerate(self.evidence.usage)
+        ]
+
+    def label(self, side: int, topic: int, length: int = 200) -> str:
+        """Returns a topic's id and name, such as `S3 ragged wick; matchbox`."""
+        name = self.given[side].get(topic) or self.labels[side].texts[topic]
+        if len(name) > length:
+            name = name[: length + 1].rpartition("; ")[0] or shorten(name, length)
         return f"{LETTERS[side]}{topic} {name}".strip()
+
+    def pair(self, situation: int, action: int) -> str:
+        """Returns two topics, briefly."""
+        return f"[{self.label(0, situation, 40)}] with [{self.label(1, action, 40)}]"
+
+    def number(self, value: float, sign: str = "") -> str:
+        """Returns a value or a margin, with no digits that mean nothing at this run's scale."""
+        return number(value, sign, self._policy.state.reward_scale)
 
     def describe(self, reasons: Reasons, actions: Sequence[str]) -> list[str]:
         """Returns the main reasons for a choice, a line each."""
         if reasons.choice == reasons.rival:
             return []
-        lines = [f"{reasons.margin:+.3g} against “{shorten(actions[reasons.rival], 80)}”"]
-        for observation, action, amount in reasons.pairs(most=3):
-            lines.append(
-                f"{amount:+.3g} from [{self.label(0, observation)}] with [{self.label(1, action)}]"
-            )
+        signed = functools.partial(self.number, sign="+")
+        lines = [f"{signed(reasons.margin)} against “{shorten(actions[reasons.rival], 80)}”"]
+        if reasons.cause:
+            lines.append(self._because(reasons.cause))
+        for situation, action, amount in reasons.pairs(most=3):
+            lines.append(f"{signed(amount)} from {self.pair(situation, action)}")
         # For a choice that loses, the words that sink it.
         ordered = reasons.words[:: 1 if reasons.margin >= 0 else -1][:3]
         if words := [w for w in ordered if w.effect * reasons.margin > 0]:
-            listed = (f"“{w.word}” in {_WHERE[w.place]} {w.effect:+.3g}" for w in words)
+            listed = (f"“{w.word}” in {_WHERE[w.place]} {signed(w.effect)}" for w in words)
             lines.append(f"Words: {', '.join(listed)}")
-        if abs(reasons.memory) > 0.01 * abs(reasons.margin):
-            lines.append(f"Memory of earlier steps: {reasons.memory:+.3g}")
+        if not reasons.cause and abs(reasons.memory) > 0.01 * abs(reasons.margin):
+            lines.append(f"Memory of earlier steps: {signed(reasons.memory)}")
         return lines
+
+    def _because(self, cause: Cause) -> str:
+        split = self.evidence.met.observation.tokenizer
+        ago = "one step" if cause.steps_back == 1 else f"{cause.steps_back} steps"
+        read = f"“{excerpt(cause.passage, [cause.word or ''], 120)}”"
+        word = f", most of all the word “{cause.word}”" if cause.word else ""
+        otherwise = "Without that passage"
+        if cause.instead is not None:
+            differing = set(split(cause.instead)) - set(split(cause.passage))
+            otherwise = f"After “{excerpt(cause.instead, differing, 80)}”"
+        then = f"the margin would change by {self.number(-cause.effect, '+')}"
+        turned = ", and the order with it" * cause.decisive
+        return f"Because {ago} ago it read {read}{word}. {otherwise} {then}{turned}."
 
 
 def _read_names(path: pathlib.Path, sizes: Sides[int]) -> Sides[dict[int, str]]:

@@ -10,7 +10,7 @@ from qlda_jax import figures
 from qlda_jax.explain.names import LETTERS, Names
 from qlda_jax.explain.viewer import Shown
 from qlda_jax.kinds import Kind
-from qlda_jax.printable import printable, shorten
+from qlda_jax.printable import printable
 
 Row = dict[str, Any]
 Axis = Sequence[tuple[int, int]]  # Topics as (side, id).
@@ -65,7 +65,7 @@ def heat_map(
     """Values `[rows, columns]`, in blue above `centre` and in red below it."""
 
     def labels(topics: Axis) -> list[str]:
-        return [printable(shorten(names.label(*topic), 30)) for topic in topics]
+        return [printable(names.label(*topic, 28)) for topic in topics]
 
     def draw(figure: Figure) -> None:
         axes, reach = figure.subplots(), np.abs(values - centre).max() or 1
@@ -88,7 +88,7 @@ def topics_over_time(episode: Shown, names: Names) -> Plot:
             for topic, shares, color in zip(
                 episode.colors[side], theta.T, figures.COLORS, strict=False
             ):
-                label = printable(shorten(names.label(side, topic), 30))
+                label = printable(names.label(side, topic, 28))
                 axes.plot(numbers, shares, ".-", color=color, label=label)
             axes.set(
                 ylabel=f"θ of {('observation', 'action')[side]} ({LETTERS[side]})", ylim=(0, 1)

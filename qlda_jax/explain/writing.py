@@ -1,31 +1,30 @@
-"""Writes a run's report, its topics.json, and any figures and tables asked for."""
+"""Writes a run's report, its findings.json and topics.json, and any figures and tables."""
 
 import base64
-import hashlib
 import pathlib
-from collections.abc import Iterator
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from qlda_jax import figures as styles
 from qlda_jax import files
 from qlda_jax.errors import QldaError
-from qlda_jax.explain import findings, plots, viewer
-from qlda_jax.explain.evidence import Evidence, gather
-from qlda_jax.explain.names import LETTERS, Names
+from qlda_jax.explain import plots, privacy, viewer, walkthrough
+from qlda_jax.explain.asking import game_findings
+from qlda_jax.explain.evidence import Evidence
+from qlda_jax.explain.names import Names
+from qlda_jax.explain.rendering import render
+from qlda_jax.explain.steps import step_rows
 from qlda_jax.explain.topics import Topic, list_topics, most_active
 from qlda_jax.kinds import KINDS
-from qlda_jax.printable import printable, shorten
+from qlda_jax.logs import stored
+from qlda_jax.logs.dataset import Part
 from qlda_jax.training import runs
 from qlda_jax.training.course import Workdir
-from qlda_jax.training.episodes import NO_CHOICE
 from qlda_jax.training.policy import Policy
 from qlda_jax.training.run_directory import Record, RunDirectory
 
-_PAGE = pathlib.Path(__file__).parent / "page"
 _MOST_IN_VALUES, _MOST_IN_CHAIN = 20, 12  # Topics of one side in each heat map.
+_CLAIMS = ("findings", "route", "missing")  # What findings.json holds.
 
 
 def report(
@@ -36,14 +35,17 @@ def report(
     csv: bool = False,
     **opening: str | None,
 ) -> pathlib.Path:
-    """Writes report.html and topics.json in a run directory, and returns the report's path.
+    """Writes report.html, findings.json and topics.json in a run directory.
 
     Args:
       workdir: The run directory.
-      verbatim: False leaves out every quoted text, and the words of fewer than 5 episodes.
+      verbatim: False leaves out every quoted text, id and rare word, and removes earlier reports.
       figures: `svg` or `png` also writes each figure, in the folder `figures`.
       csv: Also writes steps.csv, with θ and Q at each step.
       **opening: As for `load`.
+
+    Returns:
+      The report's path.
     """
     if figures not in (None, "svg", "png"):
         raise QldaError(f"figures must be svg or png, not {figures!r}")
@@ -51,17 +53,17 @@ def report(
     record, summary = directory.read_record(), directory.read_summary() or {}
     if not summary and record.kind != "game":
         raise QldaError(f"{directory.path}: the run has not finished; repeat its command first")
-    page: dict[str, Any] = {"topics": {"observation": [], "action": []}, "plots": {}}
+    page: dict[str, Any] = {"topics": {"observation": [], "action": []}, "found": {"findings": []}}
     if record.kind != "label":
-        page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim, csv)
+        page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim)
     curve = plots.learning_curve(KINDS[record.kind], directory.read_metrics(), summary)
-    drawn = {"curve": curve, **page.pop("plots")}
+    drawn = {"curve": curve, **page.get("plots", {})}
     exhibits = (
         files.read_json(directory.exhibits).get("exhibits", [])
         if summary and directory.exhibits.exists()
         else []
     )
-    html = _render(
+    html = render(
         **page,
         title=_title(directory, record) if verbatim else "Report",
         kind=record.kind,
@@ -73,38 +75,62 @@ def report(
             name: base64.b64encode(plot.render("svg")).decode() for name, plot in drawn.items()
         },
     )
-    files.write_json(directory.path / "topics.json", page["topics"])
-    files.write(path := directory.path / "report.html", html)
+    if not verbatim:
+        directory.discard_report()
+    files.write(directory.report, html)
+    files.write_json(directory.topics, page["topics"])
+    files.write_json(directory.findings, {k: v for k, v in page["found"].items() if k in _CLAIMS})
+    if csv and "steps" in page:
+        files.write_csv(directory.steps, page["steps"]())
     if figures:
         for episode in page.get("episodes", ()):
             if episode.theta:
                 drawn[episode.title.lower().replace(" ", "_")] = plots.topics_over_time(
                     episode, page["names"]
                 )
-        with files.writing(folder := directory.path / "figures"):
-            folder.mkdir(exist_ok=True)
+        with files.writing(directory.figures):
+            directory.figures.mkdir(exist_ok=True)
         for name, plot in drawn.items():
-            files.write(folder / f"{name}.{figures}", plot.render(figures))
-    return path
+            files.write(directory.figures / f"{name}.{figures}", plot.render(figures))
+    return directory.report
 
 
 def _about_agent(
-    policy: Policy, directory: RunDirectory, record: Record, verbatim: bool, csv: bool
+    policy: Policy, directory: RunDirectory, record: Record, verbatim: bool
 ) -> dict[str, Any]:
-    trained, judged = gather(policy, directory, record.kind)
-    allowed = None if verbatim else trained.common_words()
-    names = Names(policy, directory.path, allowed)
-    topics = list_topics(names, trained, allowed)
-    if csv:
-        files.write_csv(directory.path / "steps.csv", _step_rows(judged))
+    names, own = Names(policy, directory.path), None
+    judged = trained = names.evidence
+    found: dict[str, Any] = {"findings": []}
+    owners = {"episodes": np.arange(len(policy.state.replay.length))}
+    if record.kind == "logs":
+        own, owners = stored.read_held_out(directory), stored.read_owners(directory) or {}
+        judged = Evidence(policy, *Part.of(own.played, trained.met), trained.shape)
+    elif verbatim:
+        found = game_findings(policy, directory, record)
+    else:
+        found["missing"] = "A game's findings quote whole passages, so they are left out."
+    episodes = []
+    if verbatim:
+        chosen = found.get("episodes") or list(viewer.extremes(judged, own.ids if own else ()))
+        episodes = viewer.show_episodes(policy, names, chosen, [] if own else found["findings"])
+    else:
+        names.allowed = privacy.shareable_words(trained, owners.values())
+    topics = list_topics(policy, names)
     return {
         "names": names,
         "topics": topics,
         "meaning": policy.meaning,
-        "evidence": judged,
-        "findings": findings.find(judged),
-        "episodes": viewer.show_episodes(policy, names, judged) if verbatim else [],
-        "plots": _heat_maps(policy, names, topics) if trained.theta else {},
+        "num_trained": policy.state.metrics[-1]["episodes"],
+        "knows_owners": bool(owners),
+        "found": found,
+        "walkthrough": walkthrough.lines_of(found.get("route", ()), found["findings"]),
+        "leading": [
+            (trained.leading(0, one["situation"]), trained.leading(1, one["action"]))
+            for one in found["findings"]
+        ],
+        "episodes": episodes,
+        "steps": lambda: step_rows(judged, own, verbatim),
+        "plots": _heat_maps(policy, names, topics) if trained.usage else {},
     }
 
 
@@ -125,39 +151,6 @@ def _heat_maps(
     }
 
 
-def _step_rows(evidence: Evidence) -> Iterator[dict[str, Any]]:
-    episodes, time = evidence.episodes, evidence.episodes.time
-    theta = np.hstack(evidence.theta or [np.zeros((len(time), 0))]).astype(float).round(5)
-    topics = [
-        f"{LETTERS[i]}{k}"
-        for i, side in enumerate(evidence.theta or ())
-        for k in range(side.shape[1])
-    ]
-    for step in np.flatnonzero(episodes.choice != NO_CHOICE):
-        yield {
-            "episode": evidence.episode[step],
-            "step": time[step],
-            "reward": episodes.reward[step],
-            "q": np.float32(evidence.q[step]),
-            **dict(zip(topics, theta[step].tolist(), strict=True)),
-        }
-
-
 def _title(directory: RunDirectory, record: Record) -> str:
     title = files.read_json(directory.story).get("title") if directory.story.exists() else None
     return str(title or pathlib.PurePath(record.game.rpartition(":")[2]).name or record.game)
-
-
-def _render(**context: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"shorten": shorten, "number": _number}
-    script = (_PAGE / "viewer.js").read_text()
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    extras = {"script": script, "digest": digest, "colors": styles.COLORS[: viewer.NUM_COLORS]}
-    return printable(environment.get_template("report.html").render(**context, **extras))
-
-
-def _number(value: float, sign: str = "") -> str:
-    return f"{value:{sign}.3g}" if abs(value) < 1000 else f"{value:{sign},.0f}"

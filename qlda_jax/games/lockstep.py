@@ -11,6 +11,7 @@ from qlda_jax.games.simulator import Command, Simulator
 class Transcript(NamedTuple):
     """One episode: its turns, and the choice made at each but the last."""
 
+    number: int  # Its place among the seeds.
     seed: int
     turns: list[Turn]
     choices: list[int]
@@ -29,7 +30,7 @@ def play_episodes(
     simulator: Simulator, seeds: Sequence[int], choose: Chooser, num_copies: int, test: bool = False
 ) -> list[Transcript]:
     """Plays an episode per seed. A copy that finishes one starts the next without waiting."""
-    episodes = [Transcript(seed, [], []) for seed in seeds]
+    episodes = [Transcript(number, seed, [], []) for number, seed in enumerate(seeds)]
     waiting = iter(episodes)
     playing: dict[int, Transcript] = {}
     reset = "reset_test" if test else "reset"

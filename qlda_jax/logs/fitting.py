@@ -237,4 +237,4 @@ class _LogsCourse(Course):
                     part += np.float32(share) * np.asarray(leaf)
                 memory = next_memory
                 self._on_progress(number + done)
-        return descent, reader.polish(jax.device_put(total))
+        return descent, jax.device_put(total)

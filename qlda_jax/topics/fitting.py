@@ -24,8 +24,6 @@ _SEED_WEIGHT = 3.0
 # What a word gives all topics alike, against 1 for those that use it. Sharper rows saturate θ,
 # and then neither reward nor memory can part two texts of one theme.
 _SPREAD = 0.3
-_LEAST_ROW = 1e-4  # Of the mean row's size.
-_NEWTON_STEPS = 100
 _TEXTS_AT_ONCE = 32  # Their emissions then stay in the processor's cache.
 _TINY = 1e-30
 
@@ -72,7 +70,7 @@ def seed_topics(topics: np.ndarray, texts: Bag, words: WordWeights) -> np.ndarra
 
 def fit_words(
     how: Inference, topics: jax.Array, texts: Bag, weights: WordWeights, rate: chex.Numeric
-) -> tuple[jax.Array, jax.Array]:
+) -> jax.Array:
     """Moves Φ a share `rate` of the way of one step of expectation maximisation.
 
     Args:
@@ -81,9 +79,6 @@ def fit_words(
       texts: Distinct texts `[D, W]`: all of them, or a sample.
       weights: Of the words.
       rate: From 0 to 1.
-
-    Returns:
-      The new Φ, and the texts' θ `[D, K]` under the old one.
     """
     num_topics = topics.shape[1]
 
@@ -99,35 +94,7 @@ def fit_words(
     # A word outside the sample keeps its shares.
     rows = jnp.where(met > 0, voiced, _shares(topics * jnp.dot(weights.mass, voiced)))
     fitted = _shares(weights.mass[:, None] * rows, axis=0)
-    return topics + rate * jnp.where(fitted.any(0), fitted - topics, 0), theta
-
-
-def agreement(topics: np.ndarray, texts: Bag, theta: np.ndarray) -> np.ndarray:
-    """Returns `[V]`, from 0 to 1: how much a word's texts are about the topics it speaks for."""
-    context = _matrix(texts.words, texts.counts, len(topics)).T @ theta
-    return np.sum(_shares(context) * _shares(topics), 1)
-
-
-def rescale_rows(topics: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Returns Φ with row sizes as near to `wanted` `[V]` as columns that sum to 1 allow.
-
-    No θ changes. The nearest sizes, by relative entropy, are `wanted · exp(shares @ tilt)`.
-    """
-    used = topics.any(1)
-    if not wanted[used].any():
-        return topics
-    shares = topics[used] / topics[used].sum(1, keepdims=True, dtype=float)
-    sizes = wanted[used] / wanted[used].mean(dtype=float) + _LEAST_ROW
-    sizes = sizes * topics.shape[1] / sizes.sum(dtype=float)
-    for _ in range(_NEWTON_STEPS):
-        excess = sizes @ shares - 1
-        if np.abs(excess).max() < 1e-6:
-            rescaled = topics.copy()
-            rescaled[used] = sizes[:, None] * shares
-            return rescaled if rescaled[used].min() > 1e-15 else topics
-        tilt = shares @ np.linalg.lstsq((shares.T * sizes) @ shares, excess)[0]
-        sizes *= np.exp(-tilt / max(1, -tilt.min()))
-    return topics
+    return topics + rate * jnp.where(fitted.any(0), fitted - topics, 0)
 
 
 def _shares(x: Any, axis: int = -1) -> Any:

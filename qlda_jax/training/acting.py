@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.text.bags import Bag, Sides
@@ -74,6 +75,11 @@ def unroll(
 def taken(values: chex.Array, choice: chex.Array) -> jax.Array:
     """Returns the chosen actions' `values` `[T, B, A, ...]`; the first's where none was chosen."""
     return jax.vmap(jax.vmap(lambda own, index: own[index]))(values, jnp.maximum(choice, 0))
+
+
+def forcing(choice: Any, num_actions: int) -> np.ndarray:
+    """Returns the push `[..., A]` that makes `decide` take `choice`; none where that is -1."""
+    return (np.arange(num_actions) == np.asarray(choice)[..., None]) * np.finfo(np.float32).max
 
 
 def decide(

@@ -43,6 +43,10 @@ class Course(abc.ABC):
     def conclude(self, state: State, directory: RunDirectory) -> Row:
         """Returns the final scores. A list of `exhibit`s may be among them, as `exhibits`."""
 
+    def follow_up(self, state: State, directory: RunDirectory) -> None:
+        """Adds to a finished run whatever it lacks that only the report needs."""
+        return None
+
     def is_over(self, state: State) -> bool:
         """Whether to stop before the last replay."""
         return False
@@ -99,18 +103,24 @@ def conduct(
         if tensorboard:
             listeners.append(held.enter_context(logging_to(directory.tensorboard, state.metrics)))
         state = _run_replays(course, state, record, directory, [*listeners, on_replay])
-        if (summary := directory.read_summary()) and course.still_holds(summary):
-            return summary
-        summary = course.conclude(state, directory)
-        if exhibits := summary.pop("exhibits", None):
-            files.write_json(directory.exhibits, {"exhibits": exhibits})
-        summary |= {
-            "trained_steps": sum(row["trained_steps"] for row in state.metrics),
-            "update_seconds": sum(row["update_seconds"] for row in state.metrics),
-            "wall_seconds": time.perf_counter() - started,
-        }
-        files.write_json(directory.summary, summary)
+        if not ((summary := directory.read_summary()) and course.still_holds(summary)):
+            summary = _conclude(course, state, directory, started)
+        course.follow_up(state, directory)
         return summary
+
+
+def _conclude(course: Course, state: State, directory: RunDirectory, started: float) -> Row:
+    summary = course.conclude(state, directory)
+    if exhibits := summary.pop("exhibits", None):
+        files.write_json(directory.exhibits, {"exhibits": exhibits})
+    summary |= {
+        "trained_steps": sum(row["trained_steps"] for row in state.metrics),
+        "update_seconds": sum(row["update_seconds"] for row in state.metrics),
+        "wall_seconds": time.perf_counter() - started,
+    }
+    directory.discard_report()
+    files.write_json(directory.summary, summary)
+    return summary
 
 
 def _run_replays(
@@ -133,7 +143,7 @@ def _run_replays(
 
     try:
         while len(state.metrics) < record.config.num_replays and not course.is_over(state):
-            directory.summary.unlink(missing_ok=True)  # It would describe a shorter run.
+            directory.outdate()
             with at(directory.path):
                 state = course.advance(state, record.leg_of(len(state.metrics)))
             for listener in listeners:

@@ -95,6 +95,17 @@ class _GameCourse(Course):
             "train_episodes": state.metrics[-1]["episodes"],
         }
 
+    def follow_up(self, state: TrainState, directory: RunDirectory) -> None:
+        """Only a story is data, which `explain` may play for itself."""
+        share = self._config.probe_share
+        if isinstance(self._game, Story) or not share:
+            return
+        if directory.probe.exists() and files.read_json(directory.probe).get("share") == share:
+            return
+        if evidence := trainer.gather_evidence(state, self._agent, self._config, self._player):
+            directory.discard_report()
+            files.write_json(directory.probe, evidence | {"share": share})
+
     def still_holds(self, summary: Row) -> bool:
         return summary.get("eval_episodes") == self._config.eval_episodes
 

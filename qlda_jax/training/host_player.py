@@ -1,5 +1,7 @@
 """Plays outside games on the host, with one compiled call per step for all copies."""
 
+from collections.abc import Mapping
+
 import jax
 import numpy as np
 
@@ -9,11 +11,11 @@ from qlda_jax.games.protocol import Turn
 from qlda_jax.games.simulator import Simulator
 from qlda_jax.text.bags import Sides, capacity
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.acting import act, fresh_minds
+from qlda_jax.training.acting import act, forcing, fresh_minds
 from qlda_jax.training.batching import Program
 from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import fingerprints, visit_slots
-from qlda_jax.training.players import Actor, Played, Player, Sizes
+from qlda_jax.training.players import Actor, Played, Player, Rollouts, Sizes, Trials
 
 _MOST_RANDOM_EPISODES = 1000
 _act = Program(act, num_static=1)
@@ -35,6 +37,22 @@ class HostPlayer(Player):
     def play(
         self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
     ) -> Played:
+        ids: Sides[dict[str, int]] = Sides({}, {})
+        transcripts = self.transcripts(actor, _seeds(rng, num_episodes, test), rng, test)
+        return Played(_episodes(transcripts, ids), Sides(*map(list, ids)))
+
+    def rollouts(self, actor: Actor) -> Rollouts:
+        return _HostRollouts(self, actor, self._num_lanes)
+
+    def transcripts(
+        self,
+        actor: Actor,
+        seeds: list[int],
+        rng: np.random.Generator,
+        test: bool = False,
+        forced: Mapping[tuple[int, int], int] = {},
+    ) -> list[Transcript]:
+        """Plays an episode per seed. `forced` holds choices by episode and time."""
         minds = fresh_minds(actor.agent, self._num_lanes)
         visits = np.array(actor.exploration.visits)
         exploration = actor.exploration._replace(visits=visits)
@@ -43,13 +61,17 @@ class HostPlayer(Player):
         def choose(playing: dict[int, Transcript]) -> list[int]:
             nonlocal minds, num_actions
             turns, first = [Turn("", ())] * self._num_lanes, np.ones(self._num_lanes, bool)
+            imposed = np.full(self._num_lanes, -1)
             for lane, episode in playing.items():
                 turns[lane], first[lane] = episode.turns[-1], not episode.choices
+                imposed[lane] = forced.get((episode.number, len(episode.choices)), -1)
             num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
             view, slots = view_turns(turns, actor.met, actor.sizes.width, num_actions)
             gumbel = np.zeros(slots.shape, np.float32)
             gumbel[view.offered] = rng.gumbel(size=np.sum(view.offered))
             penalty, push = exploration.repeat_penalty, exploration.push(slots, gumbel)
+            if forced:
+                push = push + forcing(imposed, num_actions) * view.offered
             choice, minds = _act(
                 actor.agent, actor.params, penalty, minds, first, view, slots, push
             )
@@ -58,9 +80,29 @@ class HostPlayer(Player):
             np.add.at(visits, slots[lanes, chosen], 1)
             return chosen.tolist()
 
-        seeds = _seeds(rng, num_episodes, test)
-        transcripts = play_episodes(self._simulator, seeds, choose, self._num_lanes, test)
-        return Played(*_episodes(transcripts))
+        return play_episodes(self._simulator, seeds, choose, self._num_lanes, test)
+
+
+class _HostRollouts(Rollouts):
+    least_budget = 3000
+
+    def __init__(self, player: HostPlayer, actor: Actor, num_lanes: int) -> None:
+        self.texts, self.first_batch = Sides([], []), min(num_lanes, 16)
+        self._player, self._actor = player, actor
+        self._ids: Sides[dict[str, int]] = Sides({}, {})
+
+    def play(self, trials: Trials) -> tuple[Episodes, np.ndarray]:
+        places = np.nonzero(trials.time >= 0)
+        columns = (x.tolist() for x in (places[0], trials.time[places], trials.choice[places]))
+        forced = {(number, time): choice for number, time, choice in zip(*columns, strict=True)}
+        unused = np.random.default_rng(0)  # The policy is greedy.
+        played = self._player.transcripts(self._actor, trials.seed.tolist(), unused, forced=forced)
+        episodes, passages = _episodes(played, self._ids), self._ids.observation
+        endings = [passages.setdefault(own.turns[-1].text, len(passages)) for own in played]
+        for texts, ids in zip(self.texts, self._ids, strict=True):
+            texts[:] = ids
+        self.effort += len(episodes.choice)
+        return episodes, np.array(endings)
 
 
 def _seeds(rng: np.random.Generator, count: int, test: bool) -> list[int]:
@@ -89,8 +131,8 @@ def view_turns(
     return view, visit_slots(fingerprints(observations)[:, None], spread(fingerprints(actions)))
 
 
-def _episodes(transcripts: list[Transcript]) -> tuple[Episodes, Sides[list[str]]]:
-    ids: Sides[dict[str, int]] = Sides({}, {})
+def _episodes(transcripts: list[Transcript], ids: Sides[dict[str, int]]) -> Episodes:
+    """Numbers the texts by `ids`, which gain those that are new."""
     length, turns, choice, reward = [], [], [], []
     for transcript in transcripts:
         cut_off = bool(transcript.turns[-1].actions)
@@ -103,5 +145,4 @@ def _episodes(transcripts: list[Transcript]) -> tuple[Episodes, Sides[list[str]]
     observation = [ids.observation.setdefault(t.text, len(ids.observation)) for t in turns]
     actions = [ids.action.setdefault(a, len(ids.action)) for t in turns for a in t.actions]
     columns = (length, observation, [len(turn.actions) for turn in turns], actions, choice)
-    episodes = Episodes._make([*(np.array(x, np.int32) for x in columns), np.array(reward)])
-    return episodes, Sides(*map(list, ids))
+    return Episodes._make([*(np.array(x, np.int32) for x in columns), np.array(reward)])

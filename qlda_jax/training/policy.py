@@ -13,8 +13,9 @@ from qlda_jax.config import Config
 from qlda_jax.errors import QldaError
 from qlda_jax.games.protocol import Turn
 from qlda_jax.text.bags import Sides, capacity
-from qlda_jax.training.acting import Mind, decide, fresh_minds
+from qlda_jax.training.acting import Mind, decide, forcing, fresh_minds
 from qlda_jax.training.batching import compiled
+from qlda_jax.training.causes import REACH, Past, Recall
 from qlda_jax.training.host_player import view_turns
 from qlda_jax.training.reasons import PLACES, Reasons, Word, margins_without
 from qlda_jax.training.state import TrainState
@@ -51,6 +52,10 @@ class Policy:
         """The words by their rows."""
         return Sides(*map(list, self.vocabularies))
 
+    @functools.cached_property
+    def _recall(self) -> Recall:
+        return Recall(self.agent, self.state, lambda q: self.state.reward_scale * self._narrowed(q))
+
     @property
     def meaning(self) -> str:
         """What `values` returns, in words."""
@@ -61,6 +66,7 @@ class Policy:
     def reset(self) -> None:
         """Forgets the episode so far."""
         self._first = True
+        self._history: tuple[Past, ...] = ()
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
         """Returns each action's expected return, in the game's units at `config.discount`."""
@@ -73,7 +79,14 @@ class Policy:
     def act(self, observation: str, actions: Sequence[str], choice: int | None = None) -> int:
         """Returns the index of the best action, or else `choice`, and remembers it as taken."""
         step = self._step(observation, actions, choice)
-        self._mind, self._first = step.mind, False
+        last = None if self._first else self._history[-1]
+        past = Past(
+            Turn(observation, tuple(actions)),
+            step.choice.item(),
+            last and self._mind.memory,
+            last and (last.turn.text, last.turn.actions[last.choice]),
+        )
+        self._mind, self._first, self._history = step.mind, False, (*self._history, past)[-REACH:]
         return step.choice.item()
 
     def explain(
@@ -116,6 +129,8 @@ class Policy:
         if isinstance(self.agent, QLda):
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
+        history, turn = self._history, Turn(observation, tuple(actions))
+        remembers = history and choice != rival and jax.tree.leaves(self._mind.memory)
         return Reasons(
             choice,
             rival,
@@ -125,6 +140,7 @@ class Policy:
             0.0 if self._first else float(without_memory),
             theta,
             weights,
+            (lambda: self._recall.cause(history, turn, choice, rival)) if remembers else None,
         )
 
     def in_units(self, q: Any) -> np.ndarray:
@@ -145,9 +161,7 @@ class Policy:
             raise QldaError("expected an observation (a string) and a list of one or more strings")
         _check_index("choice", choice, actions)
         met, sizes = self.state.met, self.state.sizes
-        push = np.zeros(capacity(len(actions), sizes.num_actions), np.float32)
-        if choice is not None:
-            push[choice] = np.finfo(push.dtype).max
+        push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
         lanes = view_turns([Turn(observation, actions)], met, sizes.width, len(push))
         view, slots = jax.tree.map(lambda x: x[0], lanes)
         situation = (self.config.repeat_penalty, self._mind, self._first, view, slots, push)

@@ -45,10 +45,6 @@ class Reader:
         """Returns parameters after one step, at `factor` times the rates."""
         return self._each(params, [side.step for side in self._sides], factor)
 
-    def polish(self, params: Params) -> Params:
-        """Returns parameters with the same θ and Q, whose top words are the telling ones."""
-        return self._each(params, [side.polish for side in self._sides])
-
     def _each(self, params: Params, methods: list, *arguments: float) -> Params:
         if not methods:
             return params
@@ -80,18 +76,13 @@ class _Side:
                 fitting.seed_topics(np.array(topics), self._sample(), self._weights)
             )
             for _ in range(_WARM_STEPS):
-                topics = self._fit(topics, self._sample(), 1.0)[0]
+                topics = self._fit(topics, self._sample(), 1.0)
         return topics
 
     def step(self, topics: jax.Array, factor: float) -> jax.Array:
-        return self._fit(topics, self._sample(), self._rate * factor)[0] if self._rate else topics
+        return self._fit(topics, self._sample(), self._rate * factor) if self._rate else topics
 
-    def polish(self, topics: jax.Array) -> jax.Array:
-        texts, held = self._sample(), np.asarray(topics)
-        agreement = fitting.agreement(held, texts, np.asarray(self._fit(topics, texts, 0.0)[1]))
-        return jax.device_put(fitting.rescale_rows(held, self._weights.mass * agreement**2))
-
-    def _fit(self, topics: jax.Array, texts: Bag, rate: float) -> tuple[jax.Array, jax.Array]:
+    def _fit(self, topics: jax.Array, texts: Bag, rate: float) -> jax.Array:
         return _fit_words(self._how, topics, texts, self._weights, rate)
 
     def _sample(self) -> Bag:

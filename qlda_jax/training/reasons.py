@@ -4,7 +4,9 @@ Axes: A actions, S observation topics, T action topics, W word slots.
 """
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -15,6 +17,7 @@ from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.text.bags import Bag, Sides, round_up
 from qlda_jax.training.acting import read
 from qlda_jax.training.batching import compiled
+from qlda_jax.training.causes import Cause
 
 PLACES = ("observation", "choice", "rival")
 _VARIANTS_AT_ONCE = 32
@@ -59,6 +62,15 @@ class Reasons:
     memory: float
     theta: Sides[np.ndarray] | None
     weights: np.ndarray | None
+    _find_cause: Callable[[], Cause | None] | None = dataclasses.field(repr=False, compare=False)
+
+    @functools.cached_property
+    def cause(self) -> Cause | None:
+        """The earlier passage that most of the margin rests on, if there is one."""
+        return self._find_cause and self._find_cause()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cause": self.cause, "_find_cause": None}
 
     @property
     def margin(self) -> float:

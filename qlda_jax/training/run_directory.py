@@ -7,6 +7,7 @@ import json
 import os
 import pathlib
 import platform
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -23,7 +24,9 @@ SWEEP_FILE = "sweep.json"
 _OTHER_FILES = (SWEEP_FILE, "rejected.csv", "segments.csv")
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
-_FREE_SETTINGS = ("num_replays", "eval_episodes")
+_FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share")
+SIGNATURE = "Made by qlda-jax."  # In every report.
+_FIGURES = re.compile(r"(curve|values|chain|(good|bad|play|slip|high|low)_\d)\.(svg|png)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +68,12 @@ class RunDirectory:
         self.checkpoints = self.path / "checkpoints"
         self.tensorboard = self.path / "tensorboard"
         self.failure = self.path / "failure.txt"
+        self.probe = self.path / "probe.json"
+        self.report = self.path / "report.html"
+        self.topics = self.path / "topics.json"
+        self.findings = self.path / "findings.json"
+        self.steps = self.path / "steps.csv"
+        self.figures = self.path / "figures"
 
     def configure(self, settings: Mapping[str, Any], kind: str) -> Any:
         """Returns `settings` in full, with the defaults of the run here if there is one."""
@@ -128,6 +137,25 @@ class RunDirectory:
         with files.writing(self.metrics), self.metrics.open("a") as file:
             file.write(json.dumps(row) + "\n")
 
+    def outdate(self) -> None:
+        """Removes what describes the run as it was, before it learns more."""
+        for path in (self.summary, self.probe):
+            path.unlink(missing_ok=True)
+        self.discard_report()
+
+    def discard_report(self) -> None:
+        """Removes the files that `explain` wrote, and none of the user's own."""
+        with files.writing(self.path):
+            if self.steps.is_file():
+                with self.steps.open("rb") as file:
+                    if file.readline().startswith(b"episode,step,reward,q"):
+                        self.steps.unlink()
+            if self.report.is_file() and SIGNATURE.encode() not in self.report.read_bytes():
+                return
+            figures = [path for path in self.figures.glob("*") if _FIGURES.fullmatch(path.name)]
+            for path in (*figures, self.topics, self.findings, self.report):
+                path.unlink(missing_ok=True)
+
     def agree(self, wanted: Record) -> Record:
         """Returns the record to write. Raises if the run must not write over what is here."""
         if not self.config.exists():
@@ -138,6 +166,7 @@ class RunDirectory:
                 self.checkpoints,
                 self.exhibits,
                 self.held_out,
+                self.probe,
             )
             for path in (*own, *(self.path / name for name in _OTHER_FILES)):
                 if path.exists():

@@ -16,6 +16,7 @@ from qlda_jax.training.batching import program
 from qlda_jax.training.episodes import NO_CHOICE, Episodes, Steps
 from qlda_jax.training.exploration import Exploration, fingerprints, visit_slots
 from qlda_jax.training.players import Actor, Played, Player, Sizes
+from qlda_jax.training.story_rollouts import StoryRollouts
 
 _CHUNK_STEPS = 16
 
@@ -57,11 +58,17 @@ class StoryPlayer(Player):
         solution = solve(self._story.graph, self._story.max_steps)
         return solution.random_return, solution.optimal_return
 
+    def rollouts(self, actor: Actor) -> StoryRollouts:
+        return StoryRollouts(self._story, actor, self._banks(actor))
+
+    def _banks(self, actor: Actor) -> Sides[Bag]:
+        sides = zip(self._texts, actor.met, self.reserved.width, strict=True)
+        return Sides(*(met.encode(own, len(own), width) for own, met, width in sides))
+
     def play(
         self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
     ) -> Played:
-        sides = zip(self._texts, actor.met, self.reserved.width, strict=True)
-        banks = Sides(*(met.encode(own, len(own), width) for own, met, width in sides))
+        banks = self._banks(actor)
         world = _World(self._graph, banks, self._fingerprints, self._story.max_steps, num_episodes)
         idle = np.full(self._num_lanes, -1, np.int32)
         minds = fresh_minds(actor.agent, self._num_lanes)

@@ -17,10 +17,10 @@ from qlda_jax.training.episodes import NO_CHOICE, Episodes
 from qlda_jax.training.exploration import make_exploration, taken_slots
 from qlda_jax.training.learner import learn
 from qlda_jax.training.players import Played, Player
-from qlda_jax.training.reading import Reader
+from qlda_jax.training.probing.probe import probe
 from qlda_jax.training.state import TrainState, add_episodes, check_finite
 
-_PLAY, _LEARN, _EVALUATE = range(3)  # Independent random streams of one seed.
+_PLAY, _LEARN, _EVALUATE, _PROBE = range(4)  # Independent random streams of one seed.
 _BLIND = 1e30  # A temperature at which Q no longer counts.
 
 
@@ -34,10 +34,6 @@ def run_replay(
     work = on_policy.play_and_learn if config.learner == "reinforce" else _play_then_learn
     state, learned = work(state._replace(kept=None), agent, config, player, leg, fade, *rngs)
     check_finite((state.params, state.optimizer_state, learned["loss"]), number)
-    if number + 1 == leg.stop:
-        state = state._replace(
-            kept=Reader(agent, config, state.met, state.sizes, rngs[1]).polish(state.params)
-        )
     before = state.metrics[-1]["episodes"] if state.metrics else 0
     row = {
         "replay": number + 1,
@@ -115,6 +111,20 @@ def evaluate(
         "cut_off_share": float(played.episodes.cut_off.mean()),
         **({} if random else player.assess(actor, config.temperature)),
     }
+
+
+def gather_evidence(
+    state: TrainState, agent: Agent, config: Config, player: Player
+) -> dict[str, Any] | None:
+    """Asks the game what the greedy policy's choices are worth, if it can be asked."""
+    if not (
+        rollouts := player.rollouts(state.actor(agent, make_exploration(config.repeat_penalty)))
+    ):
+        return None
+    episodes = np.diff([0, *(row["episodes"] for row in state.metrics)])
+    steps = episodes @ [row["episode_steps_mean"] for row in state.metrics]
+    rng = np.random.default_rng([config.seed, _PROBE])
+    return probe(rollouts, state.replay, config.probe_share * steps, rng)
 
 
 def _mean_steps(episodes: Episodes) -> float:
