@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,11 +22,20 @@ class Branch(NamedTuple):
     time: int
     state: int
     policy: Policy
+    memory: bytes = b""  # Rounded, so that long pasts which differ in nothing that matters merge.
     marks: frozenset[str] = frozenset()
 
 
-def exact_effect(story: Story, policy: Policy, finding: dict[str, Any]) -> float:
-    """Returns the mean effect over the episodes' first visits to the finding's situation."""
+def exact_effects(story: Story, policy: Policy, findings: list[dict[str, Any]]) -> list[float]:
+    """Returns each mean effect, over the episodes' first visits to the finding's situation."""
+    (fresh := copy.copy(policy)).reset()
+    follow = functools.partial(_follow, story, {})
+    return [_effect(story, fresh, follow, finding) for finding in findings]
+
+
+def _effect(
+    story: Story, fresh: Policy, follow: Callable[..., float], finding: dict[str, Any]
+) -> float:
     slip, arrived = finding["slip"], []
 
     def on_the_way(branch: Branch, text: str, actions: list[str]) -> Iterator[tuple[Branch, Any]]:
@@ -38,8 +48,7 @@ def exact_effect(story: Story, policy: Policy, finding: dict[str, Any]) -> float
             marks, choice = marks | {"slip"}, actions.index(slip["action"])
         yield branch._replace(marks=marks), choice
 
-    (fresh := copy.copy(policy)).reset()
-    _follow(story, list(_outcomes(story, Branch(1.0, -1, 0, fresh), 0)), on_the_way)
+    follow(list(_outcomes(story, Branch(1.0, -1, 0, fresh), 0)), on_the_way)
 
     def value(action: str) -> float:
         def choose(branch: Branch, text: str, actions: list[str]) -> Iterator[tuple[Branch, Any]]:
@@ -48,7 +57,7 @@ def exact_effect(story: Story, policy: Policy, finding: dict[str, Any]) -> float
                 actions.index(action) if branch.marks else None,
             )
 
-        return _follow(story, [own._replace(marks=frozenset("*")) for own in arrived], choose)
+        return follow([own._replace(marks=frozenset("*")) for own in arrived], choose)
 
     return (value(finding["action"]) - value(finding["rival"])) / sum(b.chance for b in arrived)
 
@@ -57,15 +66,15 @@ def _place(slip: dict[str, Any]) -> tuple[str, list[str]]:
     return slip["situation"], sorted(slip["choices"])
 
 
-def _follow(story: Story, branches: list[Branch], choose: Callable[..., Any]) -> float:
+def _follow(
+    story: Story, known: dict[Any, Any], branches: list[Branch], choose: Callable[..., Any]
+) -> float:
     """Plays the branches out, and returns their rewards from here on, weighted by chance."""
     graph, total, least = story.graph, 0.0, _NEGLIGIBLE * sum(own.chance for own in branches)
     by_time: dict[int, dict[Any, Branch]] = collections.defaultdict(dict)
 
     def add(branch: Branch) -> None:
-        memory, recent = branch.policy._mind
-        rounded = [np.round(np.asarray(x), 3).tobytes() for x in jax.tree.leaves(memory)]
-        key = (branch.state, branch.marks, *rounded, np.sort(recent).tobytes())
+        key = (branch.state, branch.marks, branch.memory)
         twin = by_time[branch.time].get(key)
         by_time[branch.time][key] = branch._replace(chance=branch.chance + (twin or [0])[0])
 
@@ -77,12 +86,22 @@ def _follow(story: Story, branches: list[Branch], choose: Callable[..., Any]) ->
             text = story.observations[graph.text[branch.state]]
             actions = [story.actions[own] for own in graph.choice_text[choices]]
             for own, choice in choose(branch, text, actions) if actions else ():
-                own = own._replace(policy=copy.copy(own.policy))
-                for after in _outcomes(story, own, choices[own.policy.act(text, actions, choice)]):
+                if (key := (own.memory, own.state, choice)) not in known:
+                    known[key] = _act(own.policy, text, actions, choice)
+                taken, policy, memory = known[key]
+                own = own._replace(policy=policy, memory=memory)
+                for after in _outcomes(story, own, choices[taken]):
                     total += after.chance * graph.reward[after.state]
                     if after.chance > least:
                         add(after)
     return total
+
+
+def _act(policy: Policy, *turn: Any) -> tuple[int, Policy, bytes]:
+    taken = (policy := copy.copy(policy)).act(*turn)
+    memory, recent = policy._mind
+    parts = [*(np.round(np.asarray(x), 3) for x in jax.tree.leaves(memory)), np.sort(recent)]
+    return taken, policy, b"".join(part.tobytes() for part in parts)
 
 
 def _outcomes(story: Story, branch: Branch, choice: int) -> Iterator[Branch]:

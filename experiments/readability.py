@@ -10,8 +10,7 @@ import numpy as np
 from absl import app
 
 import qlda_jax
-from experiments import coherence, generate, harness, stories, table
-from qlda_jax.topics.fitting import word_weights
+from experiments import generate, harness, stories, table
 from qlda_jax.training.export import decisions
 from qlda_jax.training.players import Played
 
@@ -24,37 +23,6 @@ def topics_of(run: harness.Run) -> dict[str, list[dict[str, Any]]]:
     if not (path := run.workdir / "topics.json").exists():
         qlda_jax.report(run.workdir)
     return json.loads(path.read_text())
-
-
-def coherence_rows(name: str, runs: list[harness.Run]) -> list[list[str]]:
-    """Returns a row for each side."""
-    loaded, rows = [(qlda_jax.load(run.workdir), topics_of(run)) for run in runs], []
-    for side, key in enumerate(("observation", "action")):
-        scores = []
-        for policy, topics in loaded:
-            corpus, shares = policy.state.met[side], [topic["share"] for topic in topics[key]]
-            lists = [
-                [[corpus.vocabulary[w] for w in t[source]] for t in topics[key]]
-                for source in ("words", "usage_words")
-            ]
-            rarity = word_weights(corpus, len(corpus.vocabulary)).rarity
-            lda = [
-                coherence.lda_score(corpus, len(shares), policy.config.seed, w)
-                for w in (None, rarity)
-            ]
-            scores.append([*(coherence.score(corpus, own, shares) for own in lists), *lda])
-        npmi, diversity = np.transpose(scores)
-        means = (f"{own.mean():.2f}" for own in npmi[[0, 2, 3, 1]])
-        rows.append(
-            [
-                name,
-                key,
-                harness.each(npmi[0], 2),
-                *means,
-                harness.each(diversity[[0, 2]].mean(1), 2),
-            ]
-        )
-    return rows
 
 
 def purity(run: harness.Run, seed: int) -> tuple[float, int]:
@@ -103,19 +71,6 @@ def main(_: list[str]) -> None:
         for seed in stories.SEEDS
     ]
     harness.finish([*groups.values(), themed])
-    harness.print_table(
-        [
-            "Game",
-            "Side",
-            "NPMI of Φ, seeds 0 to 4",
-            "Mean",
-            "LDA",
-            "LDA on tf-idf",
-            "By usage",
-            "Diversity: ours, LDA",
-        ],
-        [row for name, runs in groups.items() for row in coherence_rows(name, runs)],
-    )
     shares, found = zip(*map(purity, themed, stories.SEEDS), strict=True)
     harness.print_table(
         ["Eight planted themes", "Seeds 0 to 4"],

@@ -2,7 +2,6 @@ import importlib
 import pathlib
 
 import jax
-import numpy as np
 import pytest
 from absl import flags
 from absl.testing import flagsaver
@@ -39,14 +38,6 @@ def test_tuning_picks_the_best_trial_and_survives_a_failed_one(tmp_path, capsys)
         trials = [(rate, harness.seeds_of("ford", game, [0], **settings, **rate)) for rate in grid]
         assert tuning.best("ford", trials) == {"value_rate": 0.01}
     assert "non-finite" in capsys.readouterr().out
-
-
-def test_npmi_by_hand():
-    pytest.importorskip("sklearn", reason="needs the extra 'experiments'")
-    from experiments.coherence import npmi
-
-    present = np.array([[1, 1, 0, 1], [1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0]], bool)
-    assert [npmi(present, [0, other]) for other in (1, 2, 3)] == pytest.approx([1, -1, 0])
 
 
 def test_the_pytorch_peer_computes_our_loss():

@@ -1,9 +1,14 @@
-"""Gets the findings of a run on a game, without running any game's code."""
+"""Gets a run's findings from what it has stored, without running any game's code."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from qlda_jax import files
 from qlda_jax.games.catalog import open_game
+from qlda_jax.logs.effects.search import find_effects
+from qlda_jax.text.bags import Sides
 from qlda_jax.training import trainer
 from qlda_jax.training.game_course import make_player
 from qlda_jax.training.policy import Policy
@@ -12,12 +17,32 @@ from qlda_jax.training.run_directory import Record, RunDirectory
 _LATER = "Repeat the run's train command{}, which {}then asks the game, and make the report again."
 
 
-def game_findings(policy: Policy, directory: RunDirectory, record: Record) -> dict[str, Any]:
+def log_findings(
+    policy: Policy, owners: Mapping[str, np.ndarray], allowed: Sides[np.ndarray] | None
+) -> dict[str, Any]:
+    """Returns `findings`, in the words with the ids `allowed` if those are given."""
+    if not owners:
+        missing = (
+            "This run has no record of which episodes belong together. Repeat its fit command, "
+            "which trains no further and adds one, and make the report again."
+        )
+        return {"findings": [], "missing": missing}
+    words = allowed and Sides(
+        *({known[i] for i in ids} for known, ids in zip(policy.words, allowed, strict=True))
+    )
+    return {"findings": find_effects(policy.state.replay, policy.state.met, owners, words)}
+
+
+def game_findings(
+    policy: Policy, directory: RunDirectory, record: Record, verbatim: bool
+) -> dict[str, Any]:
     """Returns `findings`, with `route` and `episodes` if the game was asked, or else `missing`."""
     config, found = policy.config, None
     if record.game.startswith("kg:"):
         return {"findings": []}
-    if not config.probe_share:
+    if not verbatim:
+        missing = "A game's findings quote whole passages, so they are left out."
+    elif not config.probe_share:
         missing = "This run was told to gather no evidence. " + _LATER.format(
             " with --probe_share=0.2", "trains no further and "
         )

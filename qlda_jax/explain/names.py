@@ -29,16 +29,20 @@ class Names:
 
     Attributes:
       given: The user's names, by topic.
-      evidence: The training episodes, whose texts the labels come from.
       allowed: The ids of the words that may be shown, if not all. Set it before any is asked for.
     """
 
     def __init__(self, policy: Policy, workdir: pathlib.Path) -> None:
-        self._policy, self.evidence = policy, Evidence.of_training(policy)
+        self._policy = policy
         self.allowed: Sides[np.ndarray] | None = None
         sizes = policy.agent.num_topics if isinstance(policy.agent, QLda) else Sides(0, 0)
         with at(workdir / NAMES_FILE):
             self.given = _read_names(workdir / NAMES_FILE, sizes)
+
+    @functools.cached_property
+    def evidence(self) -> Evidence:
+        """The training episodes, whose texts the labels come from."""
+        return Evidence.of_training(self._policy)
 
     @functools.cached_property
     def labels(self) -> list[Labels]:
@@ -88,7 +92,7 @@ class Names:
         return lines
 
     def _because(self, cause: Cause) -> str:
-        split = self.evidence.met.observation.tokenizer
+        split = self._policy.state.met.observation.tokenizer
         ago = "one step" if cause.steps_back == 1 else f"{cause.steps_back} steps"
         read = f"“{excerpt(cause.passage, [cause.word or ''], 120)}”"
         word = f", most of all the word “{cause.word}”" if cause.word else ""

@@ -6,7 +6,7 @@ from typing import Any
 from qlda_jax.text.tokens import tokenize
 from qlda_jax.text.words import excerpt
 
-_LENGTH = 72
+_LENGTH = 105
 _RARE = 0.85  # A stop that fewer of the games meet than this share of the last one's says so.
 
 Row = dict[str, Any]

@@ -8,8 +8,7 @@ import numpy as np
 
 from qlda_jax import files
 from qlda_jax.errors import QldaError
-from qlda_jax.explain import plots, privacy, viewer, walkthrough
-from qlda_jax.explain.asking import game_findings
+from qlda_jax.explain import asking, plots, privacy, viewer, walkthrough
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import Names
 from qlda_jax.explain.rendering import render
@@ -100,21 +99,22 @@ def _about_agent(
 ) -> dict[str, Any]:
     names, own = Names(policy, directory.path), None
     judged = trained = names.evidence
-    found: dict[str, Any] = {"findings": []}
     owners = {"episodes": np.arange(len(policy.state.replay.length))}
     if record.kind == "logs":
         own, owners = stored.read_held_out(directory), stored.read_owners(directory) or {}
         judged = Evidence(policy, *Part.of(own.played, trained.met), trained.shape)
-    elif verbatim:
-        found = game_findings(policy, directory, record)
+    if not verbatim:
+        names.allowed = privacy.shareable_words(trained, owners.values())
+    if own:
+        found = asking.log_findings(policy, owners, names.allowed)
+        about = [(one["examples"] or [{}])[0] for one in found["findings"]]
     else:
-        found["missing"] = "A game's findings quote whole passages, so they are left out."
+        found = asking.game_findings(policy, directory, record, verbatim)
+        about = [one | {"observation": one["situation"]} for one in found["findings"]]
     episodes = []
     if verbatim:
         chosen = found.get("episodes") or list(viewer.extremes(judged, own.ids if own else ()))
         episodes = viewer.show_episodes(policy, names, chosen, [] if own else found["findings"])
-    else:
-        names.allowed = privacy.shareable_words(trained, owners.values())
     topics = list_topics(policy, names)
     return {
         "names": names,
@@ -125,8 +125,8 @@ def _about_agent(
         "found": found,
         "walkthrough": walkthrough.lines_of(found.get("route", ()), found["findings"]),
         "leading": [
-            (trained.leading(0, one["situation"]), trained.leading(1, one["action"]))
-            for one in found["findings"]
+            (trained.leading(0, one.get("observation")), trained.leading(1, one.get("action")))
+            for one in about
         ],
         "episodes": episodes,
         "steps": lambda: step_rows(judged, own, verbatim),

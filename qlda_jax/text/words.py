@@ -25,6 +25,7 @@ _FUNCTION_WORDS = frozenset(
     you'd you'll you're you've your yours yourself
     """.split()  # noqa: SIM905
 )
+_ROOM = 20  # Characters: enough for a word.
 _SENTENCE_END = regex.compile(r"(?<=[.!?؟]['\"”’]?)\s+(?!\p{Ll})|(?<=[。！？])|\n")
 
 
@@ -48,7 +49,9 @@ def excerpt(text: str, about: Collection[str], length: int) -> str:
     sentences = [own for own in _SENTENCE_END.split(text) if own.strip()] or [text]
     best = " ".join(max(sentences, key=lambda own: len(wanted & set(tokenize(own)))).split())
     places = [start for word, start, _ in locate(tokenize, best) if word in wanted]
-    if len(best) > length and places and places[0] > length // 2:
+    if len(best) > length and places and places[0] > length - _ROOM:
         start = min(places[0] - length // 3, len(best) - length + 1)
         best = "…" + best[best.find(" ", start, places[0]) + 1 or start :]
+    if len(best) > length and (end := best.rfind(" ", length - _ROOM, length)) > 0:
+        best = best[:end].rstrip(",;:") + "…"
     return shorten(best, length)

@@ -136,7 +136,9 @@ def _test(
         return []
     needed = [intervals.samples_needed(claim.gains, reach) for claim in claims]
     # With a small budget, those that tell most for their cost are proved first.
-    turn = np.argsort(np.argsort([n / _consequence(c) for n, c in zip(needed, claims)]))
+    turn = np.argsort(
+        np.argsort([n / _consequence(c) for n, c in zip(needed, claims, strict=True)])
+    )
 
     def questions(index: int, steps: np.ndarray, share: float, *actions: int) -> list[Question]:
         """`share` is that of the `steps` which will come to the claim's site."""
@@ -152,7 +154,9 @@ def _test(
             for question in questions(i, steps, 1, claims[i].action, claims[i].rival)
         ]
         returns, found = asker.ask(plays, asked, share).returns, []
-        for (i, steps), ours, theirs in zip(visits.items(), returns[::2], returns[1::2]):
+        for (i, steps), ours, theirs in zip(
+            visits.items(), returns[::2], returns[1::2], strict=True
+        ):
             if count := min(len(ours), len(theirs)):
                 claim = claims[i]._replace(gains=ours[:count] - theirs[:count])
                 if not claim.site.slip:

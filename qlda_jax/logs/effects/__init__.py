@@ -1,0 +1,1 @@
+"""Which phrases of logged replies are followed by better or worse outcomes."""
