@@ -1,9 +1,10 @@
+import json
 import os
 import pathlib
 
 import jax
 import pytest
-from helpers import QUICK
+from helpers import NASTY, QUICK, ford, signals, write_story
 
 import qlda_jax
 
@@ -24,3 +25,25 @@ def quick_run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("quick") / "run"
     qlda_jax.train("lighthouse", workdir, **QUICK)
     return workdir
+
+
+@pytest.fixture(scope="session")
+def signal_run(tmp_path_factory):
+    """A run that has learned `signals`, with its report."""
+    folder = tmp_path_factory.mktemp("signals")
+    qlda_jax.train(write_story(folder, signals()), folder / "run", episodes_per_replay=60)
+    qlda_jax.report(folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def nasty_run(tmp_path_factory):
+    """A reported run whose texts look like code, are very wide or run from right to left."""
+    folder, story = tmp_path_factory.mktemp("nasty"), ford() | {"title": NASTY}
+    story["passages"]["bank"]["text"] += NASTY
+    story["passages"]["bank"]["choices"][0]["text"] += NASTY + "w" * 300
+    story["passages"]["bank"]["choices"][1]["text"] = "\u202e" + "انتظر حتى ينخفض النهر. " * 8
+    qlda_jax.train(write_story(folder, story), folder / "run", **QUICK, num_topics=3)
+    (folder / "run/topic_names.yaml").write_text(f"s0: {json.dumps(NASTY)}\nA1: no\n", "utf-8-sig")
+    qlda_jax.report(folder / "run", figures="svg", csv=True)
+    return folder / "run"

@@ -35,6 +35,48 @@ _FORD = {
 }
 
 
+NASTY = "</script><script>window.hit=1</script> \"'$x_1$ {{7*7}} \x1b[2J <img src=x onerror=hit=1>"
+START, LANE, FORK = "You leave home.", "A long lane between hedges.", "The road forks."
+WAYS = ["Climb the hill.", "Cross the sands."]
+# A passage, the other one that may come in its place, its telling word, and the way that it means.
+SIGNALS = [
+    ("There is a bell.", "There is a seal.", "bell", WAYS[0]),
+    ("There is a seal.", "There is a bell.", "seal", WAYS[1]),
+]
+
+
+def signals():
+    """A story whose fork pays ±10, by a signal two passages back. The hill is 4 times in 5 safe."""
+
+    def onward(text, to):
+        return {"text": text, "choices": [{"text": "Walk on.", "to": to}]}
+
+    passages = {
+        "start": onward(START, {"bell": 0.5, "seal": 0.5}),
+        "won": {"text": "You are home and dry.", "reward": 10},
+        "lost": {"text": "You are lost.", "reward": -10},
+    }
+    for text, _, word, right in SIGNALS:
+        good = {"won": 0.8, "lost": 0.2} if right == WAYS[0] else "won"
+        choices = [{"text": way, "to": good if way == right else "lost"} for way in WAYS]
+        passages[word] = onward(text, f"lane {word}")
+        passages[f"lane {word}"] = onward(LANE, f"fork {word}")
+        passages[f"fork {word}"] = {"text": FORK, "choices": choices}
+    return {"title": "Signals", "start": "start", "max_steps": 10, "passages": passages}
+
+
+def at_the_fork(policy, signal):
+    policy.reset()
+    for text in (START, signal, LANE):
+        policy.act(text, ["Walk on."])
+    return policy.explain(FORK, WAYS)
+
+
+def findings_of(workdir, **options):
+    qlda_jax.report(workdir, **options)
+    return json.loads((workdir / "findings.json").read_text())
+
+
 def ford():
     return copy.deepcopy(_FORD)
 

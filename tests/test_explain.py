@@ -1,24 +1,23 @@
-"""Reasons, findings, and the report in a real browser."""
+"""The reasons for a decision, topic labels, and the files of a report."""
 
 import csv
+import io
 import json
+import pickle
 import shutil
-import types
 import xml.etree.ElementTree
 
 import numpy as np
 import pytest
-import scipy.stats
-from helpers import QUICK, ford, qlda, write_story
+from helpers import FORK, QUICK, SIGNALS, WAYS, at_the_fork, ford, qlda, write_story
 
 import qlda_jax
-from qlda_jax.explain import findings
-from qlda_jax.text.bags import Sides
-from qlda_jax.training.episodes import Episodes
+from qlda_jax.explain.evidence import Usage
+from qlda_jax.explain.labels import label_topics
+from qlda_jax.text.corpus import Corpus
 
 QUAY = "Gulls quarrel over the fish crates on the quay."
 CHOICES = ["Step into the inn.", "Take the lane to the moor.", "Go down to the boats."]
-NASTY = "</script><script>window.hit=1</script> \"'$x_1$ {{7*7}} \x1b[2J <img src=x onerror=hit=1>"
 
 
 @pytest.fixture
@@ -59,47 +58,6 @@ def test_a_words_effect_is_what_deleting_it_does_and_so_is_memorys(policy):
     assert abs(reasons.memory) > 1e-4
 
 
-def planted(effect, seed):
-    """600 episodes of one step. In situation 1 of 3, action 2 of 3 adds `effect`."""
-    rng = np.random.default_rng(seed)
-    ids = Sides(*rng.integers(3, size=(2, 600)))
-    returns = rng.normal(size=600) + effect * ((ids[0] == 1) & (ids[1] == 2))
-    ones = np.ones(600, int)
-    episodes = Episodes(ones, ids[0], ones, ids[1], 0 * ones, returns)
-    theta = Sides(*(np.eye(3)[own] for own in ids))
-    return types.SimpleNamespace(
-        episodes=episodes,
-        outcomes=returns,
-        ids=ids,
-        theta=theta,
-        leading=ids,
-        episode=np.arange(600),
-    )
-
-
-def test_a_planted_pattern_is_found_with_welchs_interval_and_noise_is_not():
-    evidence = planted(2, 0)
-    best = findings.find(evidence)[0][0]
-    assert (best.situation, best.action) == (1, 2)
-    there, took = evidence.ids[0] == 1, evidence.ids[1] == 2
-    samples = evidence.outcomes[there & took], evidence.outcomes[there & ~took]
-    assert best.interval == pytest.approx(
-        scipy.stats.ttest_ind(*samples, equal_var=False).confidence_interval()
-    )
-    assert sum(any(findings.find(planted(0, seed))) for seed in range(40)) <= 4
-
-
-@pytest.fixture(scope="module")
-def nasty_run(tmp_path_factory):
-    folder, story = tmp_path_factory.mktemp("nasty"), ford() | {"title": NASTY}
-    story["passages"]["bank"]["text"] += NASTY
-    story["passages"]["bank"]["choices"][0]["text"] += NASTY + "w" * 300
-    qlda_jax.train(write_story(folder, story), folder / "run", **QUICK, num_topics=3)
-    (folder / "run/topic_names.yaml").write_text(f"s0: {json.dumps(NASTY)}\nA1: no\n", "utf-8-sig")
-    qlda_jax.report(folder / "run", figures="svg", csv=True)
-    return folder / "run"
-
-
 def test_topics_figures_and_steps(nasty_run):
     topics, policy = json.loads((nasty_run / "topics.json").read_text()), qlda_jax.load(nasty_run)
     for side, listed in enumerate((topics["observation"], topics["action"])):
@@ -110,7 +68,7 @@ def test_topics_figures_and_steps(nasty_run):
             assert ranked == sorted(column, reverse=True)[: len(ranked)]
     assert topics["action"][1]["name"] == "no"
     figures = list(nasty_run.glob("figures/*.svg"))
-    assert {"curve", "values", "chain", "good_1"} <= {path.stem for path in figures}
+    assert {"curve", "values", "chain", "play_1"} <= {path.stem for path in figures}
     for path in figures:
         assert not [e for e in xml.etree.ElementTree.parse(path).iter() if e.tag.endswith("script")]
     first = next(csv.DictReader((nasty_run / "steps.csv").read_text().splitlines()))
@@ -138,58 +96,86 @@ def test_an_agent_without_topics_gets_a_report_too(tmp_path):
     }
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
-    with api.sync_playwright() as playwright:
-        no_network = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=program, args=no_network)
+def test_a_cause_is_the_passage_and_the_word_that_decide(signal_run):
+    policy = qlda_jax.load(signal_run)
+    for text, other, word, _ in SIGNALS:
+        reasons = at_the_fork(policy, text)
+        cause = reasons.cause
+        assert cause[:4] == (2, text, word, other)
+        assert cause.decisive
+        assert pickle.loads(pickle.dumps(reasons)).cause == cause
+        swapped = at_the_fork(policy, other).values
+        margin = swapped[reasons.choice] - swapped[reasons.rival]
+        assert cause.effect == pytest.approx(reasons.margin - margin, abs=1e-3)
+    policy.reset()
+    assert policy.explain(FORK, WAYS).cause is None
 
 
-def opened(browser, path, width):
-    page, faults = (
-        browser.new_context(offline=True, viewport={"width": width, "height": 800}).new_page(),
-        [],
-    )
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "data:")) or faults.append(request),
-    )
-    page.goto(path.as_uri())
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-    return page, faults
+def test_play_and_the_report_name_the_cause(signal_run, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n" * 4))
+    out = qlda(capsys, "play", f"--workdir={signal_run}", "--seed=0")[1]
+    page = (signal_run / "report.html").read_text()
+    said = [
+        f"Because 2 steps ago it read “{text}”, most of all the word “{word}”"
+        for text, _, word, _ in SIGNALS
+    ]
+    assert sum(line in out for line in said) == 1
+    assert all(line in page for line in said)
 
 
-@pytest.mark.parametrize("width", [360, 1280])
-def test_the_viewer_works_by_mouse_and_keyboard(browser, quick_run, tmp_path, width):
-    page, faults = opened(
-        browser, qlda_jax.report(shutil.copytree(quick_run, tmp_path / "run")), width
-    )
-
-    def showing():
-        return [
-            page.locator(f".{kind}:visible").get_attribute("aria-label")
-            for kind in ("episode", "step")
-        ]
-
-    assert showing() == ["Good 1", "Step 1"]
-    page.get_by_role("tab", name="Bad 1").click()
-    page.get_by_role("tab", name="Step 2", exact=True).click()
-    assert showing() == ["Bad 1", "Step 2"]
-    for key in ("Home", "ArrowLeft", "Shift+Tab", "Home", "ArrowRight"):
-        page.keyboard.press(key)
-    assert showing() == ["Good 2", "Step 1"]
-    assert not faults
+def labels_of(texts, theta, allowed=None):
+    corpus, theta = Corpus(texts), np.array(theta, float)
+    topics = np.ones((len(corpus.vocabulary), theta.shape[1]))
+    return label_topics(corpus, Usage(np.arange(len(texts)), theta), topics, allowed)
 
 
-def test_text_stays_text_in_the_browser(browser, nasty_run):
-    page, faults = opened(browser, nasty_run / "report.html", 360)
-    shown = NASTY.replace("\x1b", "\\x1b")
-    assert page.locator("h1").inner_text() == shown
-    assert shown in page.locator(".step:visible .passage").inner_text()
-    assert (page.locator("script").count(), page.evaluate("window.hit"), faults) == (1, None, [])
+def test_a_label_is_a_phrase_of_the_topics_own_texts_and_a_near_copy_is_folded():
+    texts = [
+        "By the door is an oil keg, until now.",
+        "By the stairs is an oil keg, until now.",
+        "By the door the grey seals sing, until now.",
+        "By the stairs the grey seals sing, until now.",
+        "Until now, by the door is an oil keg.",
+        "Until now, by the stairs is an oil keg.",
+    ]
+    labels = labels_of(texts, np.eye(3)[[0, 0, 1, 1, 2, 2]])
+    assert labels.original == [0, 1, 0]
+    assert "oil keg" in labels.texts[0]
+    assert "grey seals sing" in labels.texts[1]
+    assert not any(word in " ".join(labels.texts).lower() for word in ("by ", "until"))
+
+
+def test_steps_can_be_joined_to_the_users_logs(tmp_path):
+    rows = [
+        {
+            "episode": f"T-{n}",
+            "step": 10 * t + 5,
+            "observation": f"hello {n % 7}",
+            "action": f"=reply {n} {t}",
+            "reward": -t * (n % 3),
+        }
+        for n in range(40)
+        for t in range(2)
+    ]
+    qlda_jax.fit(rows, tmp_path, num_replays=1, num_topics=3)
+    qlda_jax.report(tmp_path, csv=True)
+    own = {(row["episode"], str(row["step"])): row for row in rows}
+    steps = list(csv.DictReader((tmp_path / "steps.csv").read_text("utf-8-sig").splitlines()))
+    assert len(steps) >= 8
+    for step in steps:
+        row = own[step["episode"], step["step"]]
+        assert (step["observation"], step["action"]) == (row["observation"], "'" + row["action"])
+        assert float(step["reward"]) == row["reward"]
+
+
+def test_extending_a_run_removes_its_report_and_none_of_the_users_files(tmp_path):
+    story, run = write_story(tmp_path, ford()), tmp_path / "run"
+    qlda_jax.train(story, run, **QUICK)
+    qlda_jax.report(run, figures="svg", csv=True)
+    (run / "figures/mine.svg").write_text("mine")
+    qlda_jax.train(story, run, **QUICK)
+    assert (run / "report.html").exists()
+    qlda_jax.train(story, run, **QUICK | {"num_replays": 4})
+    stale = ("report.html", "findings.json", "topics.json", "steps.csv")
+    assert not any((run / name).exists() for name in stale)
+    assert [path.name for path in run.glob("figures/*")] == ["mine.svg"]

@@ -8,10 +8,11 @@ def lower_bound(values: np.ndarray, reach: float, risk: float) -> float:
     """Returns a bound that lies above the true mean with a chance of at most `risk`.
 
     Twenty equal outcomes do not prove that no other exists, so one unseen outcome is put `reach`
-    below the mean. The bound is a quantile of the mean under uniform Dirichlet weights (Gaffke's
-    bound), by a Beta with the same moments. For two outcomes it is Clopper and Pearson's.
+    below the mean, and at least as far below 0 as the mean is above it. The bound is a quantile
+    of the mean under uniform Dirichlet weights (Gaffke's bound), by a Beta with the same moments.
+    For two outcomes it is Clopper and Pearson's.
     """
-    values = np.append(values, min(values.mean() - reach, values.min()))
+    values = np.append(values, min(values.mean() - reach, -values.mean(), values.min()))
     low, span = values.min(), np.ptp(values)
     if not span:
         return float(low)
