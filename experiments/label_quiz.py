@@ -17,6 +17,9 @@ from qlda_jax.explain.names import Names
 from qlda_jax.text.bags import Sides
 
 ANSWERS = flags.DEFINE_string("answers", None, "The reader's letters, to be scored.")
+CLEAR = flags.DEFINE_bool(
+    "clear", False, "Draw a topic's own text from the tenth that it leads most."
+)
 QUIZ_SEED = flags.DEFINE_integer("quiz_seed", 0, "Picks the topics and the texts.")
 _LETTERS, _EACH = "ABCD", 20
 
@@ -30,14 +33,16 @@ class Question(NamedTuple):
 
 
 def questions(run: pathlib.Path, side: int, rng: np.random.Generator) -> Iterator[Question]:
-    """Takes the topics that the page shows in turn, each with any text that it leads."""
+    """Takes the topics that the page shows in turn, each with a text that it leads."""
     names = Names(qlda_jax.load(run), run)
     (ids, theta), labels = names.evidence.usage[side], names.labels[side]
     leading = np.array(labels.original)[theta.argmax(1)]
     topics = [topic for topic in np.unique(leading) if np.sum(leading != topic) >= 3]
     for topic in np.resize(rng.permutation(topics), _EACH):
         drawn = list(rng.choice(ids[leading != topic], 3, replace=False))
-        drawn.insert(place := rng.integers(4), rng.choice(ids[leading == topic]))
+        own = ids[leading == topic][np.argsort(-theta.max(1)[leading == topic])]
+        own = own[: max(3, len(own) // 10)] if CLEAR.value else own
+        drawn.insert(place := rng.integers(4), rng.choice(own))
         texts = [" ".join(names.evidence.texts[side][text].split()) for text in drawn]
         yield Question(labels.texts[topic], texts, _LETTERS[place])
 
