@@ -12,7 +12,16 @@ from absl import app, flags
 from experiments import harness
 from experiments.speed import commands, kernels
 
-_TABLES = ["first_run", "commands", "large_logs", "race", "updates", "inference", "vocabulary"]
+_TABLES = [
+    "first_run",
+    "findings",
+    "commands",
+    "large_logs",
+    "race",
+    "updates",
+    "inference",
+    "vocabulary",
+]
 TABLES = flags.DEFINE_list("tables", _TABLES, "Which tables to produce.")
 flags.register_validator(TABLES, lambda names: set(names) <= set(_TABLES), f"choose from {_TABLES}")
 LIMIT = flags.DEFINE_float("drrn_seconds", 600, "When DRRN gives up the race.")
@@ -31,6 +40,7 @@ def main(_: list[str]) -> None:
 
     whole = {
         "first_run": commands.first_run,
+        "findings": lambda folder: commands.findings(folder, *machine()),
         "commands": commands.every_command,
         "large_logs": commands.large_logs,
         "race": lambda folder: commands.race(folder, *machine(), LIMIT.value),

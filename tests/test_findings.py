@@ -12,6 +12,7 @@ from sample_games import Doors, Unseeded
 import qlda_jax
 from experiments import generate
 from experiments.exact import exact_effects
+from qlda_jax.explain.walkthrough import lines_of
 from qlda_jax.training.probing import intervals
 
 
@@ -34,6 +35,18 @@ def test_each_signal_is_a_finding_with_the_effect_worked_out_by_hand(signal_run)
     story = story_of(json.loads((signal_run / "trained_story.json").read_text()))
     exact = exact_effects(story, qlda_jax.load(signal_run), found)
     assert exact == pytest.approx([by_hand[one["earlier"]][2] for one in found])
+
+
+def test_the_walkthrough_marks_where_another_branch_begins():
+    def stop(text, branch):
+        plain = {"choices": [], "earlier": None, "share": 0.5, "findings": []}
+        return plain | {"situation": text, "action": "Go on.", "branch": branch}
+
+    route = [stop("Wood.", False), stop("More wood.", False), stop("Sea.", True)]
+    assert [(line["gist"], line["times"]) for line in lines_of(route, [])] == [
+        ("Wood.", 2),
+        ("Sea.", 1),
+    ]
 
 
 @pytest.mark.parametrize(("seed", "agent"), [(200, "qlda"), (201, "drrn")])

@@ -97,7 +97,9 @@ def test_minerva_finds_a_planted_rule_and_the_report_names_it(tmp_path, capsys):
         game, tmp_path / "run", agent="minerva", num_topics=16, max_steps=2, **sizes
     )
     assert summary["hits_at_1"] == 1 > summary["random_mrr"]
-    assert "X —parent→ · —parent→ Y" in qlda_jax.report(tmp_path / "run").read_text()
+    page = qlda_jax.report(tmp_path / "run").read_text()
+    assert "X —parent→ · —parent→ Y" in page
+    assert "<strong>1.000</strong> (Hits@1)" in page
     assert "hits_at_1          1.000" in qlda(capsys, "eval", f"--workdir={tmp_path}/run")[1]
     assert "no faults" in qlda(capsys, "check", f"--game={game}")[1]
 

@@ -3,6 +3,7 @@
 import math
 import pathlib
 import statistics
+import tempfile
 import time
 
 import qlda_jax
@@ -94,6 +95,25 @@ def first_run(folder: pathlib.Path) -> None:
     )
     rows.append(("Ten times the episodes, warm", f"{tenfold.seconds:.1f}, {tenfold.megabytes:.0f}"))
     harness.print_table(["Bundled story", "Cold s, warm s, peak MB"], rows)
+
+
+def findings(folder: pathlib.Path, game: str, python: str) -> None:
+    """Prints cold commands that end in a report, without findings and with them, in turn."""
+
+    def seconds(*flags: str) -> float:
+        own = tempfile.mkdtemp(dir=folder)
+        return timing.command(f"{own}cache", "train", "--explain", f"--workdir={own}", *flags)[0]
+
+    games = {
+        "Bundled story": ["--game=lighthouse"],
+        "Machine of Death": [f"--game={game}", f"--game_python={python}"],
+    }
+    rows = []
+    for name, flags in games.items():
+        rounds = [(seconds(*flags, "--probe_share=0"), seconds(*flags)) for _ in range(3)]
+        added = [100 * (full / bare - 1) for bare, full in rounds]
+        rows.append((name, *map(harness.each, zip(*rounds, strict=True)), harness.each(added, 0)))
+    harness.print_table(["Cold seconds", "Without findings", "With them", "Added (%)"], rows)
 
 
 def large_logs(folder: pathlib.Path) -> None:

@@ -27,6 +27,7 @@ def lines_of(route: Sequence[Row], findings: Sequence[Row]) -> list[Row]:
         if (
             not own
             and lines
+            and not stop["branch"]
             and lines[-1]["action"] == stop["action"]
             and not lines[-1]["findings"]
         ):

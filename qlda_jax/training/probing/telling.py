@@ -48,7 +48,10 @@ def finding(
 def route(
     plays: Plays, sites: Mapping[int, list[Site]], proved: Sequence[Claim], texts: Texts
 ) -> list[Row]:
-    """Returns what the policy does in its usual situations, in the order of play."""
+    """Returns what the policy does in its usual situations, in the order of play.
+
+    A stop begins a `branch` if no episode meets both it and the stop before.
+    """
     least = max(LEAST_VISITS, _LEAST_SHARE * len(plays))
     usual = [key for key, steps in plays.visits.items() if len(steps) >= least][:_MOST_STOPS]
     order: list[int] = []
@@ -59,7 +62,7 @@ def route(
                 slot = min(slot, order.index(key))
             else:
                 order.insert(slot, key)
-    stops = []
+    stops, before = [], np.arange(len(plays))
     for site in (site for key in order for site in sites[key]):
         steps = plays.visits_of(site.situation, site.earlier)
         [(action, count)] = collections.Counter(plays.chosen[steps].tolist()).most_common(1)
@@ -68,9 +71,11 @@ def route(
             "action": texts.action[action],
             "share": len(steps) / len(plays),
             "followed": count / len(steps),
+            "branch": not np.isin(plays.episode[steps], before).any(),
             "findings": [number for number, claim in enumerate(proved) if claim.site == site],
         }
         stops.append(place(plays, steps, texts) | stop)
+        before = plays.episode[steps]
     return stops
 
 
