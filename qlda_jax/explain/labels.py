@@ -14,7 +14,7 @@ from qlda_jax.printable import shorten
 from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
 from qlda_jax.text.words import is_telling, locate
 
-_MOST_CHARACTERS, _MOST_PARTS, _MOST_TOKENS = 72, 7, 5
+_MOST_CHARACTERS, _MOST_PARTS, _MOST_TOKENS = 80, 10, 5
 _LONGEST_WORD = 24
 _NEAR_COPY = 0.8  # The cosine of two topics' texts, as they differ from the average text.
 _NUM_READ = 20  # Texts in which a word's phrase is looked for.
