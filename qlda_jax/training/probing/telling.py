@@ -54,18 +54,20 @@ def route(
     """
     least = max(LEAST_VISITS, _LEAST_SHARE * len(plays))
     usual = [key for key, steps in plays.visits.items() if len(steps) >= least][:_MOST_STOPS]
-    order: list[int] = []
-    for path, _ in collections.Counter(_paths(plays, usual)).most_common():
-        slot = len(order)  # A new branch goes just before the place where it joins a known one.
-        for key in reversed(path):
-            if key in order:
-                slot = min(slot, order.index(key))
-            else:
-                order.insert(slot, key)
-    stops, before = [], np.arange(len(plays))
-    for site in (site for key in order for site in sites[key]):
+
+    def usual_action(site: Site) -> tuple[int, int]:
         steps = plays.visits_of(site.situation, site.earlier)
-        [(action, count)] = collections.Counter(plays.chosen[steps].tolist()).most_common(1)
+        return collections.Counter(plays.chosen[steps].tolist()).most_common(1)[0]
+
+    def worth_telling(cases: list[Site]) -> list[Site]:
+        differ = len({usual_action(site)[0] for site in cases}) > 1
+        return (
+            cases if differ or any(c.site in cases for c in proved) else [Site(cases[0].situation)]
+        )
+
+    stops, before = [], np.arange(len(plays))
+    for site in (site for key in _in_order(plays, usual) for site in worth_telling(sites[key])):
+        steps, (action, count) = plays.visits_of(site.situation, site.earlier), usual_action(site)
         stop = {
             "earlier": _earlier(site, texts),
             "action": texts.action[action],
@@ -113,11 +115,20 @@ def _earlier(site: Site, texts: Texts) -> str | None:
     return None if site.earlier is None else texts.observation[site.earlier]
 
 
-def _paths(plays: Plays, situations: list[int]) -> list[tuple[int, ...]]:
-    steps = plays.decisions
-    steps = steps[np.isin(plays.situation[steps], np.array(situations, np.uint64))]
-    edges = np.flatnonzero(np.diff(plays.episode[steps])) + 1
-    return [tuple(path.tolist()) for path in np.split(plays.situation[steps], edges)]
+def _in_order(plays: Plays, situations: list[int]) -> list[int]:
+    """Puts each situation after those that mostly precede it, and keeps a branch together."""
+    time = np.full((len(plays), len(situations)), np.nan)
+    for column, key in zip(time.T, situations, strict=True):
+        column[plays.episode[plays.visits[key]]] = plays.time[plays.visits[key]]
+    precedes = np.sum(time[:, :, None] < time[:, None], 0)
+    together = precedes + precedes.T
+    waits = (precedes - precedes.T).clip(0) / np.isfinite(time).sum(0)
+    order, left = [], list(range(len(situations)))
+    alike = np.zeros(len(left))
+    while left:
+        order.append(left.pop(np.lexsort((-alike[left], waits[left][:, left].sum(0)))[0]))
+        alike = alike / 2 + together[order[-1]]
+    return [situations[index] for index in order]
 
 
 def _episode(plays: Plays, number: int, title: str, texts: Texts) -> Row:
