@@ -17,6 +17,7 @@ from qlda_jax.training.batching import compiled
 from qlda_jax.training.exploration import NUM_SLOTS
 
 _NUM_RECENT = 64
+_ROUNDING = 1e-5  # In units of Q.
 
 
 class Mind(NamedTuple):
@@ -103,7 +104,9 @@ def decide(
     q, features = read(agent, params, mind.memory, first, view)
     recent = jnp.where(first, NUM_SLOTS, mind.recent)
     repeats = jnp.sum(slots[:, None] == recent, 1)
-    choice = jnp.argmax(q + push - repeat_penalty * repeats / (repeats + 1))
+    # Rounding differs between programs, so it must not decide: the first of a tie is taken.
+    tied = jnp.where(q >= q.max() - _ROUNDING * (1 + jnp.abs(q.max())), q.max(), q)
+    choice = jnp.argmax(tied + push - repeat_penalty * repeats / (repeats + 1))
     recent = jnp.append(recent[1:], slots[choice])
     return q, choice, Mind(agent.remember(params, features, choice), recent), features
 
