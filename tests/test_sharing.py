@@ -29,6 +29,17 @@ def planted(chats, customer):
     return rows
 
 
+def test_a_small_teams_stock_words_show_and_its_names_do_not(tmp_path):
+    rows = list(make_sample_logs.chats(400))
+    for row in rows:
+        agent = ["ottoline", "barnaby", "xiomara"][int(row["episode"].rpartition("-")[2]) % 3]
+        row |= {"agent": agent, "action": f"{row['action']} {agent}"}
+    qlda_jax.fit(rows, tmp_path, num_replays=2, num_topics=8)
+    shared = qlda_jax.report(tmp_path, verbatim=False).read_text()
+    assert "refund" in shared
+    assert not re.search("ottoline|barnaby|xiomara", shared)
+
+
 def written(run, before):
     files = {path for path in run.rglob("*") if path.is_file()} - before
     return " ".join(f"{path.name} {path.read_text()}" for path in files).lower()

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 import scipy.sparse
@@ -19,13 +19,13 @@ _ADDRESS = re.compile(r"(?<!\S)\S*?(?:@|://|\w\.[^\W\d]{2})\S*")
 _IDENTIFIER = re.compile(r"(?:\d\D*){3}|\d.*[^\W\d].*\d|[^\W\d]\d{2}|^.{25}")
 
 
-def shareable_words(evidence: Evidence, owners: Iterable[np.ndarray]) -> Sides[np.ndarray]:
+def shareable_words(evidence: Evidence, owners: Mapping[str, np.ndarray]) -> Sides[np.ndarray]:
     """Returns the ids of words that point to nobody. Each of `owners` numbers the episodes."""
-    steps = [own[evidence.numbers][evidence.episodes.episode] for own in owners]
+    steps = {kind: own[evidence.numbers][evidence.episodes.episode] for kind, own in owners.items()}
     return Sides(*(_side(*side, steps) for side in zip(evidence.met, evidence.ids, strict=True)))
 
 
-def _side(corpus: Corpus, ids: np.ndarray, owners: list[np.ndarray]) -> np.ndarray:
+def _side(corpus: Corpus, ids: np.ndarray, owners: dict[str, np.ndarray]) -> np.ndarray:
     texts, known = list(corpus.ids), corpus.vocabulary
     neighbours, capitals = collections.defaultdict(set), np.zeros(len(known))
     wordings: dict[tuple[str, ...], int] = {}  # Texts that differ only in numbers are one.
@@ -45,12 +45,14 @@ def _side(corpus: Corpus, ids: np.ndarray, owners: list[np.ndarray]) -> np.ndarr
     if not places or not owners:
         return np.zeros(0, int)
     has = _ones(*np.array(list(places)).T, (len(wordings), len(known)))
-    counts = [
-        (_ones(own, wording[ids], (own.max() + 1, len(wordings))) @ has > 0).sum(0)
-        for own in owners
-    ]
     varied = np.array([len(neighbours[word]) >= LEAST for word in range(len(known))])
-    enough = np.min(counts, 0) >= np.where(varied, LEAST, _LEAST_FOR_SET_PHRASES)
+    enough = np.ones(len(known), bool)
+    for kind, own in owners.items():
+        users = (_ones(own, wording[ids], (own.max() + 1, len(wordings))) @ has > 0).sum(0)
+        if kind.startswith("agent"):  # A team may be small, and shares its stock replies.
+            enough &= users >= min(LEAST, len(np.unique(own)))
+        else:
+            enough &= users >= np.where(varied, LEAST, _LEAST_FOR_SET_PHRASES)
     # What is mostly written with a capital inside a sentence is a name.
     return np.flatnonzero(enough & (has.sum(0) >= LEAST) & (capitals <= 0))
 

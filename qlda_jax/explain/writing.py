@@ -104,7 +104,7 @@ def _about_agent(
         own, owners = stored.read_held_out(directory), stored.read_owners(directory) or {}
         judged = Evidence(policy, *Part.of(own.played, trained.met), trained.shape)
     if not verbatim:
-        names.allowed = privacy.shareable_words(trained, owners.values())
+        names.allowed = privacy.shareable_words(trained, owners)
     if own:
         found = asking.log_findings(policy, owners, names.allowed)
         about = [(one["examples"] or [{}])[0] for one in found["findings"]]
