@@ -31,7 +31,7 @@ def decisions(line: str, number: int, split: str) -> Iterator[dict[str, Any]]:
     ]
     facts = zip(_ITEMS, numbers[::2], numbers[1::2], strict=True)
     private = " ".join(f"{item}_count_{count} {item}_value_{value}" for item, count, value in facts)
-    turns = turns_of([("them", private), *((who.lower(), text) for who, text in said)], "you")
+    turns = turns_of([("them", private), *((who.lower(), text) for who, text in said)], {"you"})
     taken = [int(item.partition("=")[2] or 0) for item in output[:3]]
     points = sum(count * value for count, value in zip(taken, numbers[1::2], strict=True))
     # Both sides of a dialogue have the same words, and so the same group.

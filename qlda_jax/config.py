@@ -246,19 +246,36 @@ class LogsConfig(Config):
     observation_column: str = _column("observation", "what the speaker had just read")
     action_column: str = _column("action", "what the speaker said")
     reward_column: str = _column("reward", "rewards, or of a chat's outcome")
-    step_column: str = _column("step", "numbers that order an episode's rows, if there is one")
+    step_column: str = _column("step", "numbers or times that order an episode's rows, if any")
     split_column: str = _column("split", "train, validation or test, if there is one")
     candidates_column: str = _column("candidates", "lists of the actions on offer, if there is one")
     messages_column: str = _column("messages", "a chat's messages")
-    role: str = setting("assistant", "In chats, the role that acts.")
+    role_column: str = _column("role", "a message's speaker; in a list of messages, its key")
+    text_column: str = _column("text", "a message's text; in a list of messages, its key")
+    role: str = setting("assistant", "In chats, the role that acts; part several by commas.")
+    system_prompts: bool = setting(False, "Read system prompts as part of the observation.")
     rewards: str = setting(
         "auto",
         "Whether each row has a reward of its own, or repeats its episode's outcome.",
         choices=("auto", "steps", "outcome"),
     )
+    outcomes: str = setting("", "A second table that holds the outcomes, joined by episode id.")
+    outcome_words: str = setting(
+        "", "The good one of two words, or each word's worth: solved=1,escalated=0,pending="
+    )
+    encoding: str = setting("", "Of text files that are not UTF-8 or UTF-16, such as cp1252.")
+    sheet: str = setting("", "The sheet of a workbook, if several have the columns.")
+    dates: str = setting(
+        "auto",
+        "How to read a date such as 01/02/2026.",
+        choices=("auto", "day_first", "month_first"),
+    )
     group_column: str = setting("", "Episodes that agree in this column stay in one split.")
     group_pattern: str = setting(
         "", "The same for ids that agree in this regular expression's first group: (.*)-[ab]"
+    )
+    never_group: str = setting(
+        "", "Columns that must not group episodes though they predict the outcome; part by commas."
     )
     validation_share: float = setting(
         0.1, "Share held out to stop training, unless rows are marked so.", positive=True, most=0.5
@@ -267,6 +284,13 @@ class LogsConfig(Config):
         0.2, "Share held out for the scores, unless rows are marked so.", positive=True, most=0.5
     )
     patience: int = setting(4, "Epochs without a better validation score before it stops.", least=1)
+
+
+# Those on which the episodes and their split depend.
+READING_SETTINGS = (
+    "tokenizer",
+    *(name for name in LogsConfig.__annotations__ if name != "patience"),
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ import collections
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from qlda_jax import tables
@@ -45,22 +45,37 @@ def groups_by_pattern(ids: Sequence[str], pattern: str) -> list[str]:
     ]
 
 
-def deal(
-    groups: Sequence[str], marks: Sequence[str], validation_share: float, test_share: float
-) -> list[str]:
-    """Returns each example's split. A split that no mark names takes a share of train's groups."""
+def marks_of_groups(groups: Sequence[str], marks: Sequence[str]) -> dict[str, str]:
+    """Returns the split of each group that has a marked row."""
     split: dict[str, str] = {}
     for group, mark in zip(groups, marks, strict=True):
         if mark and split.setdefault(group, mark) != mark:
             raise QldaError(f"the group {group!r} has rows in both {split[group]} and {mark}")
-    free = sorted({group for group in groups if split.get(group, TRAIN) == TRAIN}, key=_hash)
+    return split
+
+
+class TooFewGroups(QldaError):
+    """Holding out two groups for each split would leave fewer than two."""
+
+
+def deal(
+    groups: Sequence[str],
+    marks: Sequence[str],
+    validation_share: float,
+    test_share: float,
+    never_held_out: Collection[str] = (),
+) -> list[str]:
+    """Returns each example's split. A split that no mark names takes a share of train's groups."""
+    split = marks_of_groups(groups, marks)
+    free = {group for group in groups if split.get(group, TRAIN) == TRAIN}
+    order = sorted(free, key=lambda group: (group in never_held_out, _hash(group)))
     for name, share in ((TEST, test_share), (VALIDATION, validation_share)):
         if name not in marks:
-            count = max(2, math.ceil(share * len(free)))
-            split |= dict.fromkeys(free[:count], name)
-            free = free[count:]
-    if len(free) < 2:
-        raise QldaError(f"{len(set(groups))} episodes or groups leave too few to train on")
+            count = max(2, math.ceil(share * len(order)))
+            split |= dict.fromkeys(order[:count], name)
+            order = order[count:]
+    if len(order) < 2:
+        raise TooFewGroups(f"{len(set(groups))} episodes or groups leave too few to train on")
     return [split.get(group, TRAIN) for group in groups]
 
 

@@ -1,6 +1,7 @@
-"""Check a game for faults, and give its size and its random and best return.
+"""Check a game for faults and give its random and best return, or show how logs are read.
 
 A story is solved exactly. Any other game is played at random and held to the Game protocol.
+Logs are read and split as `fit` would, and nothing is trained or written.
 """
 
 import math
@@ -12,6 +13,7 @@ from absl import flags
 
 from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
+from qlda_jax.config import READING_SETTINGS
 from qlda_jax.games.catalog import open_game
 from qlda_jax.games.contract import check_contract, story_warnings
 from qlda_jax.games.simulator import Simulator
@@ -26,11 +28,22 @@ def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
     options.define_game(values)
     options.define_settings(values, ["max_steps"])
+    options.define(values, "logs", str, "In place of --game: logs, as for fit.")
+    options.define_settings(values, READING_SETTINGS, "logs")
 
 
 def run(given: dict[str, Any]) -> None:
     """Runs the command."""
-    options.require(given, "game")
+    if not given.get("game") and not given.get("logs"):
+        raise flags.Error("--game is required, or --logs; --help lists the flags")
+    for_logs, kind = {"logs", *READING_SETTINGS}, "logs" if "logs" in given else "game"
+    if strays := [name for name in given if (name in for_logs) != (kind == "logs")]:
+        raise flags.Error(f"--{strays[0]} does not go with --{kind}")
+    if kind == "logs":
+        from qlda_jax.cli.check_logs import check_logs
+
+        check_logs(given, options.config_of(given, "logs"))
+        return
     options.config_of(given)
     with open_game(given["game"], *options.game_arguments(given)) as game:
         if isinstance(game, Story):

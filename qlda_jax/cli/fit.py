@@ -1,7 +1,8 @@
 """Learn from logged dialogues, with no simulator.
 
-The logs are JSON Lines, CSV, TSV (gzipped too) or Parquet. A row is a decision, with episode,
-observation, action and reward; or a chat, with messages and a reward or outcome.
+The logs are JSON, CSV, TSV (gzipped too), a workbook or Parquet. A row is a decision, with episode,
+observation, action and reward; or a chat, with messages and an outcome; or a message, with its
+chat's id, a speaker and a text. `qlda check --logs` shows how a file is understood.
 """
 
 import time
@@ -10,6 +11,7 @@ from typing import Any
 from absl import flags
 
 from qlda_jax.cli import explain, options, terminal
+from qlda_jax.logs.notes import LEFT_OUT
 
 
 def define(values: flags.FlagValues) -> None:
@@ -35,8 +37,11 @@ def run(given: dict[str, Any]) -> None:
 
 def _say_summary(summary: dict[str, Any], workdir: str) -> None:
     terminal.say(f"Learned from {summary['train_episodes']:,} episodes, saved in {workdir}")
+    for note in summary["notes"]:
+        if not note.startswith(LEFT_OUT):  # Those were warnings, before the training.
+            terminal.say(note)
     if not summary["has_signal"]:
-        terminal.say("No signal: the model predicts outcomes no better than their mean.")
+        terminal.say("No signal: the test does not show that the model beats the mean outcome.")
     terminal.say(f"R² for the last reward of {summary['test_episodes']:,} test episodes:")
     names = {"test_r2": "This model", "ridge_r2": "Tf-idf ridge", "mean_r2": "The mean"}
     for key, name in names.items():

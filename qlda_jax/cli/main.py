@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import pathlib
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ COMMANDS = {
     "check": check,
 }
 _HELP = {"help", "-h", "-help", "--help", "--helpfull", "--helpshort"}
+# How XLA, threads and the loader of libraries say it.
+_NO_MEMORY = re.compile("RESOURCE_EXHAUSTED|bad_alloc|can't start new thread|failed to map segment")
 
 
 def main() -> None:
@@ -64,7 +67,14 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         say(f"qlda: {error}", error=True)
         return 1
-    return 0
+    except (MemoryError, RuntimeError, ImportError) as error:
+        if not isinstance(error, MemoryError) and not _NO_MEMORY.search(str(error)):
+            raise
+    else:
+        return 0
+    # Only here has the traceback let go of what filled the memory.
+    say("qlda: out of memory; use less data, or a machine with more", error=True)
+    return 1
 
 
 def _dispatch(arguments: Sequence[str]) -> None:

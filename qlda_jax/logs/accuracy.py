@@ -33,28 +33,57 @@ def assess(dataset: Dataset, values: np.ndarray, discount: float) -> dict[str, A
         named = zip(("r2", "ridge_r2", "mean_r2"), scores, strict=True)
         rows.append({"step": step, "episodes": len(own), **dict(named)})
     last, ends = rows[0], ridge.steps_at(test, -1)
-    gains = [
-        (truth[ends] - learned[ridge.steps_at(train, -1)].mean()) ** 2
-        - (truth - values)[ends] ** 2,
-        np.add.reduceat((truth - learned.mean()) ** 2 - (truth - values) ** 2, test.episodes.start),
-    ]
+    episode = test.episodes.episode
+    strata = test.episodes.time * (dataset.test_known.max() + 1) + dataset.test_known[episode]
+    cases = (truth, values, strata, episode, dataset.test_groups[episode])
     return {
         "test_r2": last["r2"],
         "ridge_r2": last["ridge_r2"],
         "mean_r2": last["mean_r2"],
         "test_r2_all_steps": r_squared(truth, values),
-        "has_signal": any(map(_above_zero, gains)),
+        "has_signal": beats_baseline(*(x[ends] for x in cases)) or beats_baseline(*cases),
         "by_step": rows[1:],
         "test_episodes": len(test.episodes.length),
+        "notes": dataset.notes,
         "exhibits": [_table([*rows[1:], last])],
     }
 
 
-def _above_zero(gains: np.ndarray) -> bool:
-    """Whether the episodes' gains in squared error are positive beyond chance."""
-    if len(gains) < 2 or np.ptp(gains) <= 1e-6 * np.abs(gains).max():
+def beats_baseline(
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    strata: np.ndarray,
+    episodes: np.ndarray,
+    groups: np.ndarray,
+) -> bool:
+    """Whether predictions beat the held-out mean of each stratum, such as a step, beyond chance.
+
+    All arguments have a value per decision. Errors are measured from each stratum's mean for
+    the model too, since a small stratum's own mean would be unbeatable.
+    """
+    if r_squared(truth, predicted) <= 0:
         return False
-    return bool(scipy.stats.ttest_1samp(gains, 0, alternative="greater").pvalue < _SIGNIFICANCE)
+    strata, episodes, groups = (
+        np.unique(x, return_inverse=True)[1] for x in (strata, episodes, groups)
+    )
+
+    def centred(x: np.ndarray) -> np.ndarray:
+        return x - (np.bincount(strata, x) / np.bincount(strata))[strata]
+
+    gains = centred(truth) ** 2 - centred(truth - predicted) ** 2
+    if groups.max() < 1 or gains.sum() <= 1e-6 * len(truth) * np.var(truth):
+        return False
+    # Centring ties together the n groups of a stratum, which leaves them n - 1 degrees of freedom.
+    count = groups.max() + 1
+    sizes = np.bincount(np.unique(strata * count + groups) // count)[strata]
+    widened = gains * np.sqrt(sizes / (sizes - 1).clip(1))
+    across_groups = np.sqrt(count) * np.bincount(groups, widened).std(ddof=1)
+    # A few gains can be alike by luck. Against their sum of squares they count as coin tosses.
+    across_episodes = np.linalg.norm(np.bincount(episodes, widened))
+    return bool(
+        gains.sum() > scipy.stats.t.isf(_SIGNIFICANCE, count - 1) * across_groups
+        and gains.sum() > scipy.stats.norm.isf(_SIGNIFICANCE) * across_episodes
+    )
 
 
 def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:

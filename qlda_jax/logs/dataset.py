@@ -1,22 +1,33 @@
 """Logs, split and tokenised. The vocabulary is that of the training episodes alone."""
 
+import dataclasses
 import hashlib
+import logging
+import pathlib
 from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax import splits, tables
+from qlda_jax import tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
-from qlda_jax.logs.reading import read_logs
+from qlda_jax.logs.chats import INSTRUCTIONS
+from qlda_jax.logs.copies import components, find_copies, pairs_of
+from qlda_jax.logs.grouping import Split, split_logs
+from qlda_jax.logs.notes import LEFT_OUT
+from qlda_jax.logs.people import AGENT, CUSTOMER
+from qlda_jax.logs.reading import Logs, read_logs
 from qlda_jax.logs.stored import HeldOut
+from qlda_jax.splits import TEST, TRAIN, VALIDATION, TooFewGroups
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.players import Played
 
+SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
+_log = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):
@@ -31,6 +42,15 @@ class Part(NamedTuple):
         own = Sides(*(side.emptied(closed=True) for side in met))
         return cls(played.episodes.translate(played.texts, own), own)
 
+    def select(self, chosen: np.ndarray, like: "Part | None" = None) -> "Part":
+        """Returns some episodes with just their texts, and their own vocabulary or another's."""
+        episodes, ids, met = self.episodes.select(chosen), [], []
+        for side, old in enumerate((episodes.observation, episodes.actions)):
+            new, texts = tables.numbered(old.tolist())
+            ids.append(new)
+            met.append(self.met[side].subset(np.array(texts), like and like.met[side].vocabulary))
+        return Part(episodes._replace(observation=ids[0], actions=ids[1]), Sides(*met))
+
     def sample(self) -> tuple[np.ndarray, Played]:
         """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
         chosen = self.episodes.sample(_KEPT_STEPS, np.random.default_rng(0))
@@ -38,7 +58,17 @@ class Part(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """What `fit` works on."""
+    """What `fit` works on.
+
+    Attributes:
+      train, validation, test: The splits.
+      fingerprint: Of the episodes and their deal.
+      held_out: The test episodes that a run keeps.
+      owners: Numberings of the training episodes, as `stored.read_owners` describes.
+      test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
+      notes: What was left out, and how the rest was split.
+      acting: The roles that act, in chats.
+    """
 
     train: Part
     validation: Part
@@ -46,38 +76,88 @@ class Dataset(NamedTuple):
     fingerprint: str
     held_out: HeldOut
     owners: dict[str, np.ndarray]
+    test_groups: np.ndarray
+    test_known: np.ndarray
+    notes: list[str]
+    acting: frozenset[str]
 
 
-def load_dataset(data: tables.Data, config: LogsConfig) -> Dataset:
-    """Reads, splits and tokenises logs."""
-    tokenizer = make_tokenizer(config.tokenizer)
+class Survey(NamedTuple):
+    """Logs that have been read, tokenised and searched for copies."""
+
+    logs: Logs
+    whole: Part
+    copies: np.ndarray  # A number per episode, which copies share.
+
+    @classmethod
+    def of(cls, data: tables.Data, config: LogsConfig) -> "Survey":
+        """Reads logs."""
+        tokenizer, logs = make_tokenizer(config.tokenizer), read_logs(data, config)
+        episodes, texts = logs.played
+        whole = Part(episodes, Sides(*(Corpus(own, tokenizer=tokenizer) for own in texts)))
+        return cls(logs, whole, find_copies(*whole))
+
+    def split(self, config: LogsConfig, regroup: bool = True) -> Split:
+        """Deals the episodes. If they are too few, the error says what was left out."""
+        try:
+            return split_logs(self.logs, self.copies, config, regroup)
+        except TooFewGroups as error:
+            lost = (note for note in self.logs.notes if note.startswith(LEFT_OUT))
+            raise QldaError(" ".join([f"{error}.", *lost])) from None
+
+    def fingerprint(self, split: Split) -> str:
+        """Identifies the episodes and their deal."""
+        episodes, texts = self.logs.played
+        digest = hashlib.sha256(b"".join(x.tobytes() for x in (*episodes, split.dealt)))
+        for text in (*texts.observation, *texts.action):
+            digest.update(text.encode(errors="surrogatepass") + b"\xff")
+        return digest.hexdigest()
+
+
+def located(data: tables.Data) -> tables.Data:
+    """Returns the bundled sample's file for its name, and any other logs as they are."""
+    return SAMPLE if isinstance(data, str) and data == SAMPLE.stem else data
+
+
+def load_dataset(data: tables.Data, config: LogsConfig, begun: str | None = None) -> Dataset:
+    """Reads, splits and tokenises logs. `begun` is the fingerprint of a run to resume."""
     with at(tables.name_of(data)):
-        logs = read_logs(data, config)
-        (episodes, texts), ids, marks, groups, *_ = logs
-        if groups and config.group_pattern:
-            raise QldaError("give group_column or group_pattern, not both")
-        if groups:
-            groups = [group or f"episode {own}" for group, own in zip(groups, ids, strict=True)]
-        elif config.group_pattern:
-            groups = splits.groups_by_pattern(ids, config.group_pattern)
-        dealt = np.array(
-            splits.deal(groups or ids, marks, config.validation_share, config.test_share)
-        )
-    train, *held_out = (
-        episodes.select(np.flatnonzero(dealt == name))
-        for name in (splits.TRAIN, splits.VALIDATION, splits.TEST)
-    )
-    met = Sides(Corpus(tokenizer=tokenizer), Corpus(tokenizer=tokenizer))
-    train = train.translate(texts, met)
-    digest = hashlib.sha256(b"".join(x.tobytes() for x in (*episodes, dealt)))
-    for text in (*texts.observation, *texts.action):
-        digest.update(text.encode(errors="surrogatepass") + b"\xff")
-    validation, test = (Part.of(Played(own, texts), met) for own in held_out)
+        survey = Survey.of(data, config)
+        split = survey.split(config)
+        fingerprint = survey.fingerprint(split)
+        if begun not in (None, fingerprint) and (same := _as_begun(data, config, survey, begun)):
+            (survey, split), fingerprint = same, str(begun)
+    logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
+    notes = [*logs.notes, *split.notes]
+    for note in notes:
+        if note.startswith(LEFT_OUT):
+            _log.warning("%s", note)
+    train = survey.whole.select(members[0])
+    validation, test = (survey.whole.select(own, train) for own in members[1:])
     chosen, played = test.sample()
-    chosen = np.flatnonzero(dealt == splits.TEST)[chosen]
+    chosen = members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
-    owners = {
-        name: np.unique(own, return_inverse=True)[1][dealt == splits.TRAIN]
-        for name, own in {"groups": groups or ids, **logs.people}.items()
-    }
-    return Dataset(Part(train, met), validation, test, digest.hexdigest(), shown, owners)
+    owners = {name: own[members[0]] for name, own in _owners(survey, split).items()}
+    about = (split.groups[members[2]], split.known[members[2]], notes, logs.understood.acting)
+    return Dataset(train, validation, test, fingerprint, shown, owners, *about)
+
+
+def _as_begun(
+    data: tables.Data, config: LogsConfig, survey: Survey, begun: str | None
+) -> tuple[Survey, Split] | None:
+    """A run begun by 0.2.0 keeps its deal, which knew no copies, and its system prompts."""
+    for prompts in (False, True):
+        if prompts and INSTRUCTIONS.intersection(survey.logs.understood.roles):
+            survey = Survey.of(data, dataclasses.replace(config, system_prompts=True))
+        if survey.fingerprint(split := survey.split(config, regroup=False)) == begun:
+            return survey, split
+    return None
+
+
+def _owners(survey: Survey, split: Split) -> dict[str, np.ndarray]:
+    pairs = np.hstack([pairs_of(split.groups), pairs_of(survey.copies)])
+    owners = {"groups": components(len(split.groups), pairs)}
+    for kind in (CUSTOMER, AGENT):
+        for number, person in enumerate((p for p in survey.logs.people if p.kind == kind), 1):
+            owners[f"{kind}_{number}"] = tables.numbered(person.codes.tolist())[0]
+    return owners

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import pathlib
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,11 +14,10 @@ import numpy as np
 from qlda_jax import tables
 from qlda_jax.agents.base import Params
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import Config, LogsConfig
+from qlda_jax.config import READING_SETTINGS, LogsConfig
 from qlda_jax.errors import QldaError
 from qlda_jax.logs import accuracy, stored
-from qlda_jax.logs.dataset import Dataset, Part, load_dataset
-from qlda_jax.settings import fields_of
+from qlda_jax.logs.dataset import Dataset, Part, load_dataset, located
 from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.training.acting import fresh_minds
@@ -32,11 +31,9 @@ from qlda_jax.training.stored_state import restore_state, save_state
 from qlda_jax.training.streams import Shape, Streams, trace, usual_shape
 from qlda_jax.training.targets import TargetRule, compute_targets
 
-SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _LEAST_UPDATES = 48  # A replay goes through small logs several times.
 _PLENTY = 250  # Updates in an epoch.
 _SPREADS = 3.0  # The unit of Q, in standard deviations of the returns.
-_READING = [*(fields_of(LogsConfig).keys() - fields_of(Config).keys() - {"patience"}), "tokenizer"]
 
 
 def fit(
@@ -63,7 +60,12 @@ def fit(
     Returns:
       The content of summary.json.
     """
-    return conduct(Logged(logs, on_progress), workdir, settings, tensorboard, on_replay, started)
+    if isinstance(settings.get("outcomes"), os.PathLike):
+        settings["outcomes"] = os.fspath(settings["outcomes"])
+    directory = RunDirectory(workdir)
+    begun = directory.read_record().game_fingerprint if directory.config.exists() else None
+    source = Logged(logs, on_progress, begun)
+    return conduct(source, workdir, settings, tensorboard, on_replay, started)
 
 
 class Logged(Source):
@@ -72,11 +74,14 @@ class Logged(Source):
     kind = "logs"
 
     def __init__(
-        self, data: tables.Data, on_progress: Callable[[float], None] = lambda _: None
+        self,
+        data: tables.Data,
+        on_progress: Callable[[float], None] = lambda _: None,
+        begun: str | None = None,
     ) -> None:
         self.name, self._on_progress = tables.name_of(data), on_progress
-        data = SAMPLE if isinstance(data, str) and data == SAMPLE.stem else data
-        self._data = list(data) if isinstance(data, Iterator) else data
+        self._data = list(data) if isinstance(data, Iterator) else located(data)
+        self._begun = begun
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
         self._lock = threading.Lock()
 
@@ -95,10 +100,10 @@ class Logged(Source):
         return self._dataset(config).fingerprint
 
     def _dataset(self, config: LogsConfig) -> Dataset:
-        key = tuple(getattr(config, name) for name in _READING)
+        key = tuple(getattr(config, name) for name in READING_SETTINGS)
         with self._lock:
             if key not in self._datasets:
-                self._datasets[key] = load_dataset(self._data, config)
+                self._datasets[key] = load_dataset(self._data, config, self._begun)
             return self._datasets[key]
 
 
@@ -176,20 +181,28 @@ class _LogsCourse(Course):
         )
 
     def save(self, state: TrainState, directory: RunDirectory) -> None:
-        chosen, (episodes, met) = self._sample
-        owners = {name: own[chosen] for name, own in self._dataset.owners.items()}
-        stored.write_owners(directory, owners)
+        self._write_owners(directory)
+        episodes, met = self._sample[1]
         save_state(directory, state._replace(replay=episodes, met=met))
+
+    def still_holds(self, summary: Row) -> bool:
+        return summary.get("notes") == self._dataset.notes
 
     def conclude(self, state: TrainState, directory: RunDirectory) -> Row:
         train, validation, test = self._dataset[:3]
+        self._write_owners(directory)
         stored.write_held_out(directory, self._dataset.held_out)
         best, values = self._best(state), self._values(state.policy_params, test)
         return accuracy.assess(self._dataset, values, self._config.discount) | {
             "validation_r2": best["validation_r2"],
             "best_replay": best["replay"],
             "train_episodes": len(train.episodes.length) + len(validation.episodes.length),
+            "acting_roles": sorted(self._dataset.acting),
         }
+
+    def _write_owners(self, directory: RunDirectory) -> None:
+        chosen = self._sample[0]
+        stored.write_owners(directory, {n: own[chosen] for n, own in self._dataset.owners.items()})
 
     @functools.cached_property
     def _sample(self) -> tuple[np.ndarray, Part]:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError
-from qlda_jax.logs.chats import as_messages, turns_of
+from qlda_jax.logs import chats
 from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
 from qlda_jax.training import runs
 from qlda_jax.training.course import Workdir
 from qlda_jax.training.reasons import Reasons
+from qlda_jax.training.run_directory import RunDirectory
 
 _NUM_PROBES = 200
 _RARE_SHARE = 0.05
@@ -43,7 +45,10 @@ class Ranker:
 
     def __init__(self, workdir: Workdir, **opening: str | None) -> None:
         self.policy = runs.load(workdir, **opening)
-        state = self.policy.state
+        state, config = self.policy.state, self.policy.config
+        self._config = config if isinstance(config, LogsConfig) else LogsConfig()
+        acted = (RunDirectory(workdir).read_summary() or {}).get("acting_roles", ())
+        self._acting = chats.roles_named(self._config.role).union(acted)
         self._logged = _Logged(state.met.action, np.unique(state.replay.chosen))
 
     def rank(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Ranked]:
@@ -81,12 +86,15 @@ class Ranker:
                     "a dialogue goes observation, action, ..., and ends on an observation"
                 )
             return list(dialogue) or [""]
+        config = self._config
         try:
-            return turns_of(as_messages(dialogue), getattr(self.policy.config, "role", "assistant"))
-        except ValueError:
+            messages = chats.Reader(config.role_column, config.text_column).chat(dialogue).messages
+        except ValueError as error:
             raise QldaError(
-                "a dialogue is a text, a list of texts, or a list of messages"
+                f"a dialogue is a text, a list of texts, or a list of messages; expected {error}"
             ) from None
+        skipped = () if config.system_prompts else chats.INSTRUCTIONS - self._acting
+        return chats.turns_of((own for own in messages if own[0] not in skipped), self._acting)
 
 
 def rank(

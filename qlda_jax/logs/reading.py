@@ -1,30 +1,42 @@
-"""Reads logs, a row per decision or per chat, into episodes.
+"""Reads logs, a row per decision, chat or message, into rated episodes.
 
 Axes: E episodes, N decisions.
 """
 
-import collections
 import itertools
-import logging
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from qlda_jax import splits, tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError
-from qlda_jax.games.protocol import MAX_ACTIONS, MAX_CHARACTERS, MAX_REWARD
-from qlda_jax.logs.chats import as_list, as_messages, turns_of
+from qlda_jax.logs import columns, outcomes, people, turns
+from qlda_jax.logs.notes import Notes, counted
+from qlda_jax.logs.turns import Turns
 from qlda_jax.tables import Table
+from qlda_jax.tables.reading import MAX_ROWS
 from qlda_jax.text.bags import Sides
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.players import Played
 
-_ROLES = ("episode", "observation", "action", "reward", "step", "split", "candidates", "messages")
-_OUTCOME = "outcome"
-_PEOPLE = ("customer", "agent")
-_log = logging.getLogger(__name__)
+T = TypeVar("T")
+_SHAPES = {
+    columns.DECISIONS: turns.of_decisions,
+    columns.CHATS: turns.of_chats,
+    columns.MESSAGES: turns.of_messages,
+}
+
+
+class Understood(NamedTuple):
+    """What was made of a table, for the user to check."""
+
+    layout: columns.Layout
+    num_rows: int
+    unread: list[str]  # The other columns.
+    roles: dict[str, int]  # Messages by role.
+    acting: frozenset[str]
 
 
 class Logs(NamedTuple):
@@ -35,178 +47,134 @@ class Logs(NamedTuple):
     marks: list[str]  # [E] the split that the rows name, or ""
     groups: list[str] | None  # [E] from the group column
     names: list[str]  # [E] as the user knows them
-    steps: list[str] | None  # [N] the cells of the step column
-    people: dict[str, list[str]]  # [E] by kind of person
+    steps: list[Any] | None  # [N] the cells of the step column
+    people: list[people.Person]
+    notes: Notes
+    understood: Understood
 
     def steps_of(self, episodes: np.ndarray) -> list[str | int]:
         """Returns the step cells of some episodes' decisions, or else their positions."""
         steps = self.played.episodes.steps_of(episodes)
+        time = self.played.episodes.time[steps].tolist()
         if self.steps is None:
-            return self.played.episodes.time[steps].tolist()
-        return [self.steps[step] for step in steps]
+            return time
+        return [tables.as_text(self.steps[step]) for step in steps]
 
 
 def read_logs(data: tables.Data, config: LogsConfig, shown_step: str = "") -> Logs:
-    """Reads decisions or chats."""
-    column = {role: getattr(config, f"{role}_column") for role in _ROLES}
-    decision, chat = [column[role] for role in _ROLES[:4]], [column["messages"]]
-    table = tables.read_table(
-        data,
-        [*column.values(), _OUTCOME, config.group_column, shown_step, *_PEOPLE],
-        [decision, chat],
-    )
-    column["group"] = config.group_column
-    for role, name in column.items():
-        if name and name != role and name not in table.columns:
-            raise QldaError(f"there is no column {name}")
-    if config.group_column and config.group_column not in table.columns:
-        raise QldaError(f"there is no column {config.group_column}")
-    if set(decision) - set(table.columns):
-        table = _chat_decisions(table, column, config.role)
-    return _episodes(table, column | {"shown": shown_step or column["step"]}, config.rewards)
-
-
-def _chat_decisions(table: Table, column: dict[str, str], role: str) -> Table:
-    """Returns a row per reply. What others say after the last one precedes no decision."""
-    outcome = column["reward"] if column["reward"] in table.columns else _OUTCOME
-    if outcome not in table.columns:
-        raise QldaError(f"chats need a column {column['reward']} or {_OUTCOME}")
-    chats, outcomes = table.convert(column["messages"], as_messages), table.numbers(outcome)
-    named = column["episode"] in table.columns
-    ids = table.convert(column["episode"], tables.as_name) if named else splits.content_ids(chats)
-    rows: list[tuple[Any, ...]] = []
-    silent, seen = [], set()
-    for row, messages in enumerate(chats):
-        if ids[row] in seen:
-            raise table.error(row, f"another chat has the id {ids[row]!r}")
-        seen.add(ids[row])
-        turns = turns_of(messages, role)
-        rewards = [None] * (len(turns) // 2 - 1) + [outcomes[row]]
-        rows += zip(itertools.repeat(row), turns[:-1:2], turns[1::2], rewards, strict=False)
-        silent += [row] * (len(turns) == 1)
-    if not rows:
-        roles = sorted({speaker for messages in chats for speaker, _ in messages})
-        raise QldaError(f"no message has the role {role!r}; set role to one of {roles[:10]}")
-    if silent:
-        first = table.error(silent[0], f"it has no message from {role!r}")
-        _log.warning(
-            "chats left out for lack of a decision: %d. The first is on %s", len(silent), first
-        )
-    source, *own = map(list, zip(*rows, strict=True))
-    columns = dict(
-        zip((column[role] for role in _ROLES[:4]), [[ids[r] for r in source], *own], strict=True)
-    )
-    columns[column["reward"]] = [None if r != r else r for r in columns[column["reward"]]]
-    for name in {column["split"], column["group"], *_PEOPLE} & set(table.columns):
-        columns[name] = [table.columns[name][row] for row in source]
-    return Table(columns, [table.lines[row] for row in source], table.unit)
-
-
-def _episodes(table: Table, column: dict[str, str], meaning: str) -> Logs:
-    names = table.convert(column["episode"], tables.as_name)
-    ids = sorted(set(names))
-    number = {name: index for index, name in enumerate(ids)}
-    episode = np.array([number[name] for name in names])
-    order = _order(table, column["step"], episode)
-    length = np.bincount(episode)
-    last = np.cumsum(length) - 1
-
-    def per_episode(name: str, read: Callable[[Any], str]) -> list[str] | None:
-        if name not in table.columns:
-            return None
-        values = [""] * len(ids)
-        for row, (own, value) in enumerate(
-            zip(episode.tolist(), table.convert(name, read), strict=True)
-        ):
-            if value and values[own] not in ("", value):
-                raise table.error(row, f"episode {ids[own]!r} has {name} {values[own]!r} elsewhere")
-            values[own] = value or values[own]
-        return values
-
-    known: Sides[dict[str, int]] = Sides({}, {})
-    observations, actions = (table.convert(column[role], _as_passage) for role in _ROLES[1:3])
-    for row in order[last[length == 1]].tolist():
-        if not observations[row] and not actions[row]:
-            raise table.error(row, f"episode {names[row]!r} has no text; remove any row of totals")
-    listed = column["candidates"] in table.columns
-    candidates = table.convert(column["candidates"], _as_candidates) if listed else None
-    observation, num_actions, offered, choice = [], [], [], []
-    for row in order.tolist():
-        observation.append(known.observation.setdefault(observations[row], len(known.observation)))
-        own = list(dict.fromkeys([*(candidates[row] if candidates else ()), actions[row]]))
-        offered += [known.action.setdefault(text, len(known.action)) for text in own]
-        num_actions.append(len(own))
-        choice.append(own.index(actions[row]))
-    reward = _rewards(table, column["reward"], order, last, meaning)
-    arrays = [np.array(x, np.int32) for x in (length, observation, num_actions, offered, choice)]
+    """Reads logs of any shape. `shown_step` is a column that names steps without ordering them."""
+    (table, layout), notes = columns.read(data, config, shown_step), Notes()
+    column = layout.column
+    read = _SHAPES[layout.shape](table, column, config, notes)
+    if len(read.actions) > MAX_ROWS:
+        raise QldaError(f"over {MAX_ROWS:,} replies, which is the limit; use a sample")
+    _note_guesses(layout, config, notes)
+    names = _names(table, layout, read)
+    used = [name for purpose, name in column.items() if purpose not in ("group", "role")]
+    persons = people.people_in(table, used, read.episode, read.acts)
+    if (reward := read.reward) is None:
+        if "episode" not in column:
+            raise QldaError("--outcomes needs an id for each chat; name it with --episode_column")
+        values, more = outcomes.joined(names, column["episode"], config, notes)
+        reward, persons = outcomes.at_the_end(values, read.length), persons + more
+    kept = _rated(table, read, reward, notes)
+    steps = np.repeat(kept, read.length)
+    marks = _per_episode(table, column.get("split"), read, splits.as_mark)
+    groups = _per_episode(table, column.get("group"), read, lambda c: tables.as_text(c).strip())
+    shown = table.find(shown_step) if shown_step else column.get("step")
+    cells = table.columns[shown] if shown and read.rows is not None else None
+    unread = [name for name in columns.leaves(table.header).values() if name not in column.values()]
     return Logs(
-        Played(Episodes._make([*arrays, reward]), Sides(*map(list, known))),
-        ids,
-        per_episode(column["split"], splits.as_mark) or [""] * len(ids),
-        per_episode(column["group"], lambda cell: tables.as_text(cell).strip()),
-        ids,
-        [tables.as_text(table.columns[column["shown"]][row]) for row in order]
-        if column["shown"] in table.columns
-        else None,
-        {
-            f"{name}_1": [tables.as_text(table.columns[name][row]) for row in order[last]]
-            for name in _PEOPLE
-            if name in table.columns
-        },
+        _played(read, reward, kept, steps),
+        _select(read.ids, kept),
+        _select(marks or [""] * len(kept), kept),
+        groups and _select(groups, kept),
+        _select(names if len(set(names)) == len(names) else _places(table, read), kept),
+        None if cells is None else [cells[row] for row in read.rows[steps].tolist()],  # type: ignore[index]
+        [person._replace(codes=person.codes[kept]) for person in persons],
+        notes,
+        Understood(layout, len(table.lines), unread, read.roles, read.acting),
     )
 
 
-def _order(table: Table, name: str, episode: np.ndarray) -> np.ndarray:
-    """Returns the rows by episode, then by step or else as they stand."""
-    if name not in table.columns:
-        return np.argsort(episode, kind="stable")
-    step = np.array(table.numbers(name))
-    if np.isnan(step).any():
-        raise table.error(int(np.isnan(step).argmax()), f"{name} is blank")
-    order = np.lexsort((step, episode))
-    twice = (np.diff(episode[order]) == 0) & (np.diff(step[order]) == 0)
-    if twice.any():
-        one, other = order[twice.argmax() :][:2]
-        raise table.error(other, f"{table.unit} {table.lines[one]} has the same episode and {name}")
-    return order
+def _note_guesses(layout: columns.Layout, config: LogsConfig, notes: Notes) -> None:
+    column, guessed = layout.column, columns.guessed(layout, config)
+    if "reward" in guessed and tables.key_of(column["reward"]) != "outcome":
+        notes.insert(0, f"The outcome is {column['reward']}, and higher is taken as better.")
+    if layout.shape == columns.MESSAGES:
+        order = f"of {column['step']}" if "step" in column else "of the file"
+        notes.insert(0, f"A chat is the rows of one {column['episode']}, in the order {order}.")
+    elif layout.shape == columns.DECISIONS and "episode" in guessed:
+        notes.insert(0, f"An episode is the rows of one {column['episode']}.")
 
 
-def _rewards(
-    table: Table, name: str, order: np.ndarray, last: np.ndarray, meaning: str
-) -> np.ndarray:
-    reward = np.array(table.numbers(name))[order]
-    for faulty, cause in (
-        (
-            last[np.isnan(reward[last])],
-            "is blank on an episode's last row; write 0 if that is meant",
-        ),
-        (np.flatnonzero(np.abs(reward) > MAX_REWARD), f"is beyond ±{MAX_REWARD:g}"),
-    ):
-        if len(faulty):
-            raise table.error(order[faulty[0]], f"{name} {cause}")
-    early = np.setdiff1d(np.arange(len(reward)), last, assume_unique=True)
-    outcome = reward[last[np.searchsorted(last, early)]]
-    differs = reward[early] != outcome
-    if meaning == "outcome":
-        if (differs := differs & ~np.isnan(reward[early])).any():
-            raise table.error(order[early[differs][0]], f"{name} is not its episode's outcome")
-        reward[early] = 0
-    elif meaning == "auto" and not differs.any() and len(collections.Counter(outcome)) > 1:
-        raise table.error(
-            order[early[0]],
-            f"every episode has one {name} on all its rows. Set rewards=outcome to count it "
-            "once, or rewards=steps to add the rows up",
-        )
-    return np.nan_to_num(reward)
+def _names(table: Table, layout: columns.Layout, read: Turns) -> list[str]:
+    if layout.shape != columns.CHATS:
+        return read.ids
+    if "episode" not in layout.column:
+        return _places(table, read)
+    cells = table.convert(layout.column["episode"], tables.as_name)
+    return [cells[row] for row in _first_rows(read)]
 
 
-def _as_passage(cell: Any) -> str:
-    if len(text := tables.as_text(cell).strip()) > MAX_CHARACTERS:
-        raise ValueError(f"at most {MAX_CHARACTERS:,} characters")
-    return text
+def _places(table: Table, read: Turns) -> list[str]:
+    places = list(map(table.place, _first_rows(read)))
+    if len(set(places)) < len(places):  # Several objects on one line.
+        return [f"row {row + 1}" for row in _first_rows(read)]
+    return places
 
 
-def _as_candidates(cell: Any) -> list[str]:
-    if len(texts := [] if tables.is_blank(cell) else as_list(cell)) > MAX_ACTIONS:
-        raise ValueError(f"at most {MAX_ACTIONS:,} of them")
-    return list(map(_as_passage, texts))
+def _first_rows(read: Turns) -> list[int]:
+    return np.unique(read.episode, return_index=True)[1].tolist()
+
+
+def _rated(table: Table, read: Turns, reward: np.ndarray, notes: Notes) -> np.ndarray:
+    """Returns which episodes can be learned from."""
+    owner, count = np.repeat(np.arange(len(read.ids)), read.length), len(read.ids)
+    silent, unrated = read.length == 0, np.bincount(owner, np.isnan(reward), count) > 0
+    for step in (np.cumsum(read.length) - 1)[read.length == 1].tolist():
+        silent[owner[step]] = not read.observations[step] and not read.actions[step]
+    if silent.any():
+        first = int(np.argmax(silent[read.episode]))
+        place = f"{table.units[0][1].split()[-1]} {table.lines[first]}"
+        where = f" (the first is on {place})" * (len(table.units) == 1)
+        notes.left_out(int(silent.sum()), "chat", f"for lack of a decision{where}")
+    if not (kept := ~silent & ~unrated).any():
+        raise QldaError("no episode has both a reply and an outcome")
+    rest = f"without an outcome, which leaves {counted(int(kept.sum()), 'rated episode')}"
+    notes.left_out(int(np.sum(unrated & ~silent)), "episode", rest)
+    return kept
+
+
+def _played(read: Turns, reward: np.ndarray, kept: np.ndarray, steps: np.ndarray) -> Played:
+    observation, heard = tables.numbered(_select(read.observations, steps))
+    actions = _select(read.actions, steps)
+    num_actions, choice = np.ones(len(actions), np.int32), np.zeros(len(actions), np.int32)
+    if read.candidates is not None:
+        pairs = zip(_select(read.candidates, steps), actions, strict=True)
+        lists = [list(dict.fromkeys([*own, action])) for own, action in pairs]
+        num_actions[:], choice[:] = list(map(len, lists)), list(map(list.index, lists, actions))
+        actions = list(itertools.chain.from_iterable(lists))
+    offered, said = tables.numbered(actions)
+    length = read.length[kept].astype(np.int32)
+    episodes = Episodes(length, observation, num_actions, offered, choice, reward[steps])
+    return Played(episodes, Sides(heard, said))
+
+
+def _per_episode(
+    table: Table, name: str | None, read: Turns, convert: Callable[[Any], str]
+) -> list[str] | None:
+    if name is None:
+        return None
+    values = [""] * len(read.ids)
+    cells = zip(read.episode.tolist(), table.convert(name, convert), strict=True)
+    for row, (own, value) in enumerate(cells):
+        if value and values[own] not in ("", value):
+            cause = f"episode {read.ids[own]!r} has {name} {values[own]!r} elsewhere"
+            raise table.error(row, cause)
+        values[own] = value or values[own]
+    return values
+
+
+def _select(values: Sequence[T], kept: np.ndarray) -> list[T]:
+    return list(itertools.compress(values, kept.tolist()))

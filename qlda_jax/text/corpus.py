@@ -4,7 +4,7 @@ import array
 import collections
 import copy
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from qlda_jax.text.bags import Bag, Sides, capacity, ranges
 from qlda_jax.text.tokens import Tokenizer, tokenize
 
 MAX_BAG_SLOTS = 2**29  # 4 GiB
+_BLOCK_WORDS = 2**18
 
 
 class Corpus:
@@ -64,6 +65,32 @@ class Corpus:
             self.width = max(self.width, len(words))
             self.ids[text] = len(self.ids)
         return self.ids[text]
+
+    def subset(self, ids: np.ndarray, vocabulary: Mapping[str, int] | None = None) -> "Corpus":
+        """Returns what interning these texts anew would, without tokenising them again.
+
+        With a `vocabulary`, it is closed on that.
+        """
+        starts, known, texts = np.array(self._starts), list(self.vocabulary), list(self.ids)
+        sizes = np.diff(starts)[ids]
+        blocks = np.array_split(np.arange(len(ids)), 1 + sizes.sum() // _BLOCK_WORDS)
+        twin = Corpus((), vocabulary or (), self.tokenizer)
+        twin.closed = vocabulary is not None
+        twin.ids = {texts[old]: new for new, old in enumerate(ids.tolist())}
+        renumbered = np.array([twin.vocabulary.get(word, -1) for word in known], np.int32)
+        for block in blocks:
+            places = ranges(starts[ids[block]], sizes[block])
+            words, counts = (np.asarray(own)[places] for own in (self._words, self._counts))
+            if not twin.closed:
+                for word in dict.fromkeys(words[renumbered[words] < 0].tolist()):
+                    renumbered[word] = twin.vocabulary[known[word]] = len(twin.vocabulary)
+            kept = renumbered[words] >= 0
+            ends = np.append(0, np.cumsum(kept))[np.cumsum(sizes[block])] + len(twin._words)
+            twin._words.frombytes(renumbered[words[kept]].tobytes())
+            twin._counts.frombytes(counts[kept].tobytes())
+            twin._starts.frombytes(ends.astype(np.int64).tobytes())
+        twin.width = int(twin.widths().max(initial=0))
+        return twin
 
     def word_id(self, word: str) -> int | None:
         """Returns the id that a word is read as, if any."""

@@ -1,0 +1,90 @@
+"""Puts an episode's rows in order, by a column of numbers or of times."""
+
+import re
+
+import numpy as np
+
+from qlda_jax import tables
+from qlda_jax.errors import QldaError
+from qlda_jax.logs import columns, people
+from qlda_jax.logs.notes import Notes, counted
+from qlda_jax.tables import Table
+from qlda_jax.tables.times import read_times
+
+_HALF_A_DAY = 12 * 3600
+
+
+def find_column(table: Table, episode: np.ndarray) -> str | None:
+    """Returns the likeliest column of times that changes within a chat, as a ticket's does not."""
+    first = np.unique(episode, return_index=True)[1][episode].tolist()
+    for name in filter(None, map(table.find, columns.time_columns(table.header))):
+        cells = table.columns[name]
+        if any(cell != cells[row] for cell, row in zip(cells, first, strict=True)):
+            return name
+    return None
+
+
+def in_order(
+    table: Table, name: str | None, episode: np.ndarray, dates: str, notes: Notes, ties: bool
+) -> np.ndarray:
+    """Returns the rows by episode, then by the column or else as they stand.
+
+    Rows may share a time. They may share a number only with `ties`.
+    """
+    standing = np.argsort(episode, kind="stable")
+    if name is None:
+        return standing
+    readings, timed = _readings(table, name, episode, dates)
+    if np.isnan(readings[0]).any():
+        fix = "fill it in, or keep the file's order with --step_column="
+        raise table.error(int(np.isnan(readings[0]).argmax()), f"{name} is blank; {fix}")
+    within = np.diff(episode[standing]) == 0
+    orders = []
+    for step in readings:
+        change = np.diff(step[standing])[within]
+        # An export that lists the newest first does so within a minute too.
+        backwards = (change < 0).any() and not (change > 0).any()
+        orders.append(np.lexsort((np.arange(len(step)) * (-1 if backwards else 1), step, episode)))
+    order = orders[0]
+    if (differs := order != orders[-1]).any():
+        cell = table.columns[name][row := order[differs.argmax()]]
+        fix = "--dates=day_first or --dates=month_first"
+        raise table.error(row, f"{name} is {cell!r}, whose day and month are unclear; set {fix}")
+    twice = within & (np.diff(step[order]) == 0)
+    if twice.any() and not (ties or timed):
+        one, other = order[twice.argmax() :][:2]
+        raise table.error(other, f"{table.place(one)} has the same episode and {name}")
+    if twice.any() and (change < 0).any() and not backwards:
+        notes.append(
+            f"The file is not in order of {name}, and in {counted(int(twice.sum()), 'place')} two "
+            "rows of an episode agree in it. Those keep the file's order, which may be wrong."
+        )
+    return order
+
+
+def _readings(
+    table: Table, name: str, episode: np.ndarray, dates: str
+) -> tuple[list[np.ndarray], bool]:
+    """Returns the ways to read a column as numbers, and whether it holds times."""
+    first = next((cell for cell in table.columns[name] if not tables.is_blank(cell)), "")
+    try:
+        steps = table.numbers(name)
+        return [steps], bool(np.all(steps > 20_000))  # A spreadsheet's days, or Unix time.
+    except QldaError:
+        if re.fullmatch(r"[-+]?\d*[.,]?\d*", str(first).strip()):
+            raise
+    readings = read_times(table, name, dates)
+    if not re.fullmatch(r"\d\d?:[\d:.,]+\s*([ap]\.?m\.?)?", str(first).strip().lower()):
+        return readings, True
+    for day in table.columns:
+        if people.words_of(day)[-1] == "date" and day != name:
+            return [days + readings[0] for days in read_times(table, day, dates)], True
+    earliest = np.full(episode.max() + 1, np.inf)
+    np.fmin.at(earliest, episode, readings[0])
+    if (late := readings[0] - earliest[episode] > _HALF_A_DAY).any():
+        raise table.error(
+            int(late.argmax()),
+            f"{name} has no date, and this episode may pass midnight; add a column date, "
+            "or keep the file's order with --step_column=",
+        )
+    return readings, True

@@ -1,0 +1,205 @@
+"""Turns the rows of each shape of logs into decisions.
+
+Axes: E episodes in the order of their ids, N decisions in order of episode and step.
+"""
+
+import collections
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlda_jax import splits, tables
+from qlda_jax.config import LogsConfig
+from qlda_jax.games.protocol import MAX_ACTIONS, MAX_CHARACTERS
+from qlda_jax.logs import chats, columns, ordering, outcomes
+from qlda_jax.logs.notes import Notes
+from qlda_jax.tables import Table
+
+_UNREAD = {"image": "image", "audio": "audio clip", "video": "video", "file": "attached file"}
+_UNREAD |= {"reasoning": "reasoning block", "other": "other non-text part"}
+
+
+class Turns(NamedTuple):
+    """All episodes of a table, rated or not."""
+
+    ids: list[str]  # [E]
+    episode: np.ndarray  # Of each row of the table.
+    length: np.ndarray  # [E]; 0 for a chat without a reply
+    observations: list[str]  # [N]
+    actions: list[str]  # [N]
+    reward: np.ndarray | None = None  # [N], NaN at an unrated episode's end
+    rows: np.ndarray | None = None  # [N] where each decision stands, if it has a row
+    candidates: list[list[str]] | None = None  # [N]
+    roles: dict[str, int] = {}  # noqa: RUF012  Messages by role.
+    acting: frozenset[str] = frozenset()
+    acts: np.ndarray | None = None  # Of each row, if it is a message.
+
+
+def of_decisions(table: Table, column: dict[str, str], config: LogsConfig, notes: Notes) -> Turns:
+    """Reads a row per decision."""
+    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+    order = ordering.in_order(table, column.get("step"), episode, config.dates, notes, ties=False)
+    length, rows = np.bincount(episode), order.tolist()
+    if "step" not in column and length.max() > 1 and (keys := columns.time_columns(table.header)):
+        name = table.header[keys[0]]
+        notes.append(f"Rows are taken in the file's order. --step_column can order them by {name}.")
+
+    def ordered(purpose: str, read: Any) -> list[Any]:
+        return list(map(table.convert(column[purpose], read).__getitem__, rows))
+
+    observations, actions = ordered("observation", _as_passage), ordered("action", _as_passage)
+    for step in (np.cumsum(length) - 1)[length == 1].tolist():
+        if not observations[step] and not actions[step]:
+            name = ids[episode[rows[step]]]
+            raise table.error(rows[step], f"episode {name!r} has no text; remove any row of totals")
+    reward = None
+    if "reward" in column:
+        reward = outcomes.step_rewards(table, column["reward"], order, episode, config, notes)
+    candidates = ordered("candidates", _as_candidates) if "candidates" in column else None
+    return Turns(ids, episode, length, observations, actions, reward, order, candidates)
+
+
+def of_chats(table: Table, column: dict[str, str], config: LogsConfig, notes: Notes) -> Turns:
+    """Reads a row per chat."""
+    reader = chats.Reader(config.role_column, config.text_column)
+    read = table.convert(column["messages"], reader.chat)
+    if table.find(config.episode_column):
+        ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+    else:
+        ids, episode = _sorted_ids(splits.content_ids(chat.messages for chat in read))
+    first = np.unique(episode, return_index=True)[1]
+    for row in np.flatnonzero(first[episode] != np.arange(len(read))).tolist():
+        if read[row] != read[first[episode[row]]]:
+            raise table.error(row, f"another chat has the id {ids[episode[row]]!r}")
+    notes.left_out(len(read) - len(ids), "row", "repeating another's id and messages")
+    turns = _decide(table, [read[row] for row in first], ids, episode, config, notes)
+    if "reward" not in column:
+        return turns
+    values = outcomes.read_values(table, column["reward"], config.outcome_words)
+    values = outcomes.one_each(table, column["reward"], values, episode)
+    return turns._replace(reward=outcomes.at_the_end(values, turns.length))
+
+
+def of_messages(table: Table, column: dict[str, str], config: LogsConfig, notes: Notes) -> Turns:
+    """Reads a row per message. It adds the column that orders them to `column`."""
+    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+    if config.step_column == "step" and "step" not in column:
+        column |= {"step": own} if (own := ordering.find_column(table, episode)) else {}
+    order = ordering.in_order(table, column.get("step"), episode, config.dates, notes, ties=True)
+    speakers, names = tables.numbered(table.convert(column["role"], tables.as_name))
+    roles = [name.casefold() for name in names]
+    read, source = _chats_of_rows(table, column, [roles[own] for own in speakers], order, episode)
+    turns = _decide(table, read, ids, episode, config, notes)
+    speaker, names = tables.numbered(role for chat in read for role, _ in chat.messages)
+    heard = np.array([config.system_prompts or n not in chats.INSTRUCTIONS for n in names])[speaker]
+    acts, source = np.array([name in turns.acting for name in names])[speaker][heard], source[heard]
+    follows = np.append(False, acts[:-1] & (np.diff(episode[source]) == 0))
+    turns = turns._replace(
+        rows=source[acts & ~follows], acts=np.array([r in turns.acting for r in roles])[speakers]
+    )
+    if "reward" not in column:
+        return turns
+    return turns._replace(reward=_message_rewards(table, column, turns, order, config, notes))
+
+
+def _chats_of_rows(
+    table: Table, column: dict[str, str], roles: list[str], order: np.ndarray, episode: np.ndarray
+) -> tuple[list[chats.Chat], np.ndarray]:
+    """Returns each episode's chat, and the row of each of their messages."""
+    reader, texts = chats.Reader(), table.columns[column["text"]]
+    calls = {key: table.columns[own] for key in chats.CALL_KEYS if (own := table.find(key))}
+    read, source = [chats.Chat([], []) for _ in range(episode.max() + 1)], []
+    for row, own in zip(order.tolist(), episode[order].tolist(), strict=True):
+        chat, before = read[own], len(read[own].messages)
+        if not calls and chats.is_plain(roles[row], texts[row]):
+            chat.messages.append((roles[row], texts[row]))
+        else:
+            message = {"role": roles[row], "content": chats.as_content(texts[row])}
+            try:
+                reader.add(chat, message | {key: cells[row] for key, cells in calls.items()})
+            except ValueError as error:
+                raise table.error(row, f"expected {error}") from None
+        source += [row] * (len(chat.messages) - before)
+    return read, np.array(source)
+
+
+def _message_rewards(
+    table: Table,
+    column: dict[str, str],
+    turns: Turns,
+    order: np.ndarray,
+    config: LogsConfig,
+    notes: Notes,
+) -> np.ndarray:
+    name, episode = column["reward"], turns.episode
+    values = outcomes.read_values(table, name, config.outcome_words)
+    rated = ~np.isnan(values)
+    if config.rewards != "steps":
+        fix = ". Set --rewards=steps to add a chat's rows up"
+        each = outcomes.one_each(table, name, values, episode, fix)
+        if np.bincount(episode, rated).max() > 1:
+            notes.append(f"{name} is repeated on a chat's rows, and counts once.")
+        return outcomes.at_the_end(each, turns.length)
+    notes.append(f"An episode's return is the sum of {name} over its rows.")
+    # A reward goes to the latest reply, or to the first if there has been none.
+    rows = np.flatnonzero(rated & (turns.length[episode] > 0))
+    position, first = np.argsort(order), np.cumsum(turns.length) - turns.length
+    latest = np.searchsorted(position[turns.rows], position[rows], "right") - 1
+    paid = np.bincount(np.maximum(latest, first[episode[rows]]), values[rows], turns.length.sum())
+    unrated = np.where(np.bincount(episode, rated) > 0, 0, np.nan)
+    return paid + outcomes.at_the_end(unrated, turns.length)
+
+
+def _decide(
+    table: Table,
+    read: Sequence[chats.Chat],
+    ids: list[str],
+    episode: np.ndarray,
+    config: LogsConfig,
+    notes: Notes,
+) -> Turns:
+    """What others say after the last reply precedes no decision."""
+    roles = collections.Counter(role for chat in read for role, _ in chat.messages)
+    acting = chats.acting_roles(config.role, roles)
+    skipped = set() if config.system_prompts else chats.INSTRUCTIONS.intersection(roles) - acting
+    length, said, unanswered = [], [], 0
+    for own, (messages, _) in enumerate(read):
+        if skipped:
+            messages = [message for message in messages if message[0] not in skipped]
+        *turns, _ = chats.turns_of(messages, acting)
+        try:
+            said += map(_as_passage, turns)
+        except ValueError as error:
+            row = int(np.argmax(episode == own))
+            raise table.error(row, f"a turn of this chat is too long; expected {error}") from None
+        length.append(len(turns) // 2)
+        if turns and messages[-1][0] not in acting:
+            unanswered += [role in acting for role, _ in reversed(messages)].index(True)
+    notes.left_out(sum(map(roles.__getitem__, skipped)), "system prompt")
+    unread = collections.Counter(itertools.chain.from_iterable(chat.unread for chat in read))
+    for kind, noun in _UNREAD.items():
+        notes.left_out(unread[kind], noun)
+    notes.left_out(unanswered, "message", "after a chat's last reply")
+    turns = Turns(ids, episode, np.array(length), said[::2], said[1::2])
+    return turns._replace(roles=dict(roles.most_common()), acting=acting)
+
+
+def _sorted_ids(names: list[str]) -> tuple[list[str], np.ndarray]:
+    """Returns the distinct ids, and each row's place among them."""
+    codes, ids = tables.numbered(names)
+    order = sorted(range(len(ids)), key=ids.__getitem__)
+    return [ids[own] for own in order], np.argsort(order)[codes]
+
+
+def _as_passage(cell: Any) -> str:
+    if len(text := tables.as_text(cell).strip()) > MAX_CHARACTERS:
+        raise ValueError(f"at most {MAX_CHARACTERS:,} characters")
+    return text
+
+
+def _as_candidates(cell: Any) -> list[str]:
+    if len(texts := [] if tables.is_blank(cell) else tables.as_list(cell)) > MAX_ACTIONS:
+        raise ValueError(f"at most {MAX_ACTIONS:,} of them")
+    return list(map(_as_passage, texts))
