@@ -277,6 +277,7 @@ class LogsConfig(Config):
     never_group: str = setting(
         "", "Columns that must not group episodes though they predict the outcome; part by commas."
     )
+    rare_words: bool = setting(False, "Also learn from words that only one training episode has.")
     validation_share: float = setting(
         0.1, "Share held out to stop training, unless rows are marked so.", positive=True, most=0.5
     )

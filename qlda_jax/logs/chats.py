@@ -14,7 +14,15 @@ ROLE_KEYS = (
     *(f"{who}{kind}" for who in ("speaker", "sender", "author") for kind in ("role", "type")),
     *("speaker", "from", "sender", "author", "who", "participant", "actor", "direction"),
 )
-TEXT_KEYS = ("content", "text", "value", "message", "body", "utterance", "messagetext")
+TEXT_KEYS: tuple[str, ...] = (
+    "content",
+    "text",
+    "value",
+    "message",
+    "body",
+    "utterance",
+    "messagetext",
+)
 TEXT_KEYS += ("messagebody", "msg", "comment", "parts")
 CALL_KEYS = ("refusal", "toolcalls", "functioncall")
 INSTRUCTIONS = frozenset({"system", "developer"})

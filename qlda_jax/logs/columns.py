@@ -11,7 +11,15 @@ from qlda_jax.logs import chats, people
 from qlda_jax.tables import Header, Table, key_of, list_names
 
 DECISIONS, CHATS, MESSAGES = "decision", "chat", "message"
-_PURPOSES = ("episode", "observation", "action", "reward", "step", "split", "candidates")
+_PURPOSES: tuple[str, ...] = (
+    "episode",
+    "observation",
+    "action",
+    "reward",
+    "step",
+    "split",
+    "candidates",
+)
 _PURPOSES += ("messages", "role", "text", "group")
 _TALKS = ("conversation", "chat", "dialogue", "dialog", "ticket", "thread", "session", "case")
 _IDS = tuple(
@@ -19,7 +27,15 @@ _IDS = tuple(
     for ending in ("id", "uuid", "number", "no", "#", "")
     for thing in ("episode", *_TALKS, "conv", "interaction")
 )
-_LISTS = ("conversations", *_TALKS[:4], "traj", "trajectory", "turns", "transcript", "history")
+_LISTS: tuple[str, ...] = (
+    "conversations",
+    *_TALKS[:4],
+    "traj",
+    "trajectory",
+    "turns",
+    "transcript",
+    "history",
+)
 _LISTS += ("chathistory", "contents", "utterances")
 _COUNTERS = ("turn", "turnid", "turnindex", "turnnumber", "messageindex", "sequence", "seq")
 # By a name's last word, best first.

@@ -52,16 +52,21 @@ def find_copies(episodes: Episodes, met: Sides[Corpus]) -> np.ndarray:
     wording, count = _wording(episodes, met), len(episodes.length)
     few, outcomes = int(np.clip(count // 10, 3, _FEW)), episodes.returns
     exact = _exact_pairs(wording, outcomes, few)
-    return components(count, np.hstack([exact, _near_pairs(wording, outcomes, few)]))
+    return _components(count, np.hstack([exact, _near_pairs(wording, outcomes, few)]))
 
 
-def components(count: int, pairs: np.ndarray) -> np.ndarray:
+def joined(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns the finest numbering under which things agree if they do in either of two."""
+    return _components(len(ones), np.hstack([_pairs_of(ones), _pairs_of(others)]))
+
+
+def _components(count: int, pairs: np.ndarray) -> np.ndarray:
     """Returns a number for each of `count` things, shared by those that `pairs` `[2, P]` link."""
     links = scipy.sparse.coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
     return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
-def pairs_of(labels: np.ndarray) -> np.ndarray:
+def _pairs_of(labels: np.ndarray) -> np.ndarray:
     """Returns pairs `[2, P]` that link each thing to the first with its label."""
     _, first, which = np.unique(labels, return_index=True, return_inverse=True)
     return np.stack([first[which], np.arange(len(labels))])
@@ -101,7 +106,7 @@ def _exact_pairs(wording: _Wording, outcomes: np.ndarray, few: int) -> np.ndarra
     classes = np.bincount(times)[1:] / np.arange(1, times.max() + 1)
     if (usual := classes.argmax()) and classes[usual] >= max(20, 5 * classes[usual - 1]):
         copied |= usual < few
-    return pairs_of(whole)[:, copied & (times > 1)]
+    return _pairs_of(whole)[:, copied & (times > 1)]
 
 
 def _near_pairs(wording: _Wording, outcomes: np.ndarray, few: int) -> np.ndarray:
@@ -121,9 +126,9 @@ def _near_pairs(wording: _Wording, outcomes: np.ndarray, few: int) -> np.ndarray
     alike = (of_longer >= _WORD_SHARE) | (of_shorter >= _NEARLY_ALL)
     near = alike & (rare >= np.maximum(_LEAST_PHRASES, _PHRASE_SHARE * num_rare[pairs].min(0)))
     # Chats put together from a stock of rare sentences link up into a web, which is no copy.
-    family = components(count, pairs[:, near])
+    family = _components(count, pairs[:, near])
     near &= (np.bincount(family)[family[pairs[0]]] <= 3 * _FEW) | (of_longer >= _NEARLY_ALL)
-    family = components(count, pairs[:, alike])
+    family = _components(count, pairs[:, alike])
     repeated = _is_one_chat(family, outcomes, phrases, few)[family[pairs[0]]]
     return pairs[:, near | (alike & repeated)]
 

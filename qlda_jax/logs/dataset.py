@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import logging
 import pathlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from qlda_jax import tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
 from qlda_jax.logs.chats import INSTRUCTIONS
-from qlda_jax.logs.copies import components, find_copies, pairs_of
+from qlda_jax.logs.copies import find_copies, joined
 from qlda_jax.logs.grouping import Split, split_logs
 from qlda_jax.logs.notes import LEFT_OUT
 from qlda_jax.logs.people import AGENT, CUSTOMER
@@ -42,14 +43,34 @@ class Part(NamedTuple):
         own = Sides(*(side.emptied(closed=True) for side in met))
         return cls(played.episodes.translate(played.texts, own), own)
 
-    def select(self, chosen: np.ndarray, like: "Part | None" = None) -> "Part":
-        """Returns some episodes with just their texts, and their own vocabulary or another's."""
-        episodes, ids, met = self.episodes.select(chosen), [], []
-        for side, old in enumerate((episodes.observation, episodes.actions)):
-            new, texts = tables.numbered(old.tolist())
-            ids.append(new)
-            met.append(self.met[side].subset(np.array(texts), like and like.met[side].vocabulary))
-        return Part(episodes._replace(observation=ids[0], actions=ids[1]), Sides(*met))
+    def vocabularies(self, chosen: np.ndarray) -> Sides[dict[str, bool]]:
+        """Returns some episodes' words in order of arrival, and whether several of them use each.
+
+        A word of one episode, such as an order number, would let the model learn it by heart.
+        """
+        episodes, found = self.episodes.select(chosen), []
+        owners = (episodes.episode, np.repeat(episodes.episode, episodes.num_actions))
+        sides = zip(self.met, (episodes.observation, episodes.actions), owners, strict=True)
+        for corpus, ids, owner in sides:
+            first, last = np.full(len(corpus), len(chosen)), np.full(len(corpus), -1)
+            np.minimum.at(first, ids, owner)
+            np.maximum.at(last, ids, owner)
+            known, order = list(corpus.vocabulary), {}
+            since, until = np.full(len(known), len(chosen)), np.full(len(known), -1)
+            for texts, sizes, words in corpus.words_of(_renumbered(ids)[1]):
+                order.update(dict.fromkeys(words[until[words] < 0].tolist()))
+                np.minimum.at(since, words, np.repeat(first[texts], sizes))
+                np.maximum.at(until, words, np.repeat(last[texts], sizes))
+            shared = (since < until).tolist()
+            found.append({known[word]: shared[word] for word in order})
+        return Sides(*found)
+
+    def select(self, chosen: np.ndarray, vocabularies: Sides[list[str]]) -> "Part":
+        """Returns some episodes with just their texts, read with these vocabularies."""
+        episodes = self.episodes.select(chosen)
+        ids, texts = zip(*map(_renumbered, (episodes.observation, episodes.actions)), strict=True)
+        met = Sides(*map(Corpus.subset, self.met, texts, vocabularies))
+        return Part(episodes._replace(observation=ids[0], actions=ids[1]), met)
 
     def sample(self) -> tuple[np.ndarray, Played]:
         """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
@@ -119,21 +140,28 @@ def located(data: tables.Data) -> tables.Data:
     return SAMPLE if isinstance(data, str) and data == SAMPLE.stem else data
 
 
-def load_dataset(data: tables.Data, config: LogsConfig, begun: str | None = None) -> Dataset:
-    """Reads, splits and tokenises logs. `begun` is the fingerprint of a run to resume."""
+def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] = ()) -> Dataset:
+    """Reads, splits and tokenises logs. `begun` holds the fingerprints of runs to resume."""
     with at(tables.name_of(data)):
         survey = Survey.of(data, config)
         split = survey.split(config)
-        fingerprint = survey.fingerprint(split)
-        if begun not in (None, fingerprint) and (same := _as_begun(data, config, survey, begun)):
-            (survey, split), fingerprint = same, str(begun)
+        words = survey.whole.vocabularies(split.members(TRAIN))
+        num_rare = sum(not shared for side in words for shared in side.values())
+        num_rare *= not config.rare_words
+        fingerprint = survey.fingerprint(split) + "-shared-words" * bool(num_rare)
+        if begun and fingerprint not in begun and (same := _as_begun(data, config, survey, begun)):
+            (survey, split), num_rare = same, 0
+            words = survey.whole.vocabularies(split.members(TRAIN))
+            fingerprint = survey.fingerprint(split)
     logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
     notes = [*logs.notes, *split.notes]
     for note in notes:
         if note.startswith(LEFT_OUT):
             _log.warning("%s", note)
-    train = survey.whole.select(members[0])
-    validation, test = (survey.whole.select(own, train) for own in members[1:])
+    if num_rare:
+        notes.append(f"The model ignores words that only one training episode has: {num_rare:,}.")
+    kept = Sides(*([word for word in side if side[word] or not num_rare] for side in words))
+    train, validation, test = (survey.whole.select(own, kept) for own in members)
     chosen, played = test.sample()
     chosen = members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
@@ -143,20 +171,26 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: str | None = None
 
 
 def _as_begun(
-    data: tables.Data, config: LogsConfig, survey: Survey, begun: str | None
+    data: tables.Data, config: LogsConfig, survey: Survey, begun: Collection[str]
 ) -> tuple[Survey, Split] | None:
-    """A run begun by 0.2.0 keeps its deal, which knew no copies, and its system prompts."""
+    """A run begun by 0.2.0 keeps its deal, all its words and its system prompts."""
     for prompts in (False, True):
         if prompts and INSTRUCTIONS.intersection(survey.logs.understood.roles):
             survey = Survey.of(data, dataclasses.replace(config, system_prompts=True))
-        if survey.fingerprint(split := survey.split(config, regroup=False)) == begun:
+        if survey.fingerprint(split := survey.split(config, regroup=False)) in begun:
             return survey, split
     return None
 
 
+def _renumbered(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ids numbered in order of arrival, and the old id of each new one."""
+    old, first, which = np.unique(ids, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return np.argsort(order).astype(np.int32)[which], old[order]
+
+
 def _owners(survey: Survey, split: Split) -> dict[str, np.ndarray]:
-    pairs = np.hstack([pairs_of(split.groups), pairs_of(survey.copies)])
-    owners = {"groups": components(len(split.groups), pairs)}
+    owners = {"groups": joined(split.groups, survey.copies)}
     for kind in (CUSTOMER, AGENT):
         for number, person in enumerate((p for p in survey.logs.people if p.kind == kind), 1):
             owners[f"{kind}_{number}"] = tables.numbered(person.codes.tolist())[0]

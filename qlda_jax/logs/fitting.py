@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -62,14 +62,12 @@ def fit(
     """
     if isinstance(settings.get("outcomes"), os.PathLike):
         settings["outcomes"] = os.fspath(settings["outcomes"])
-    directory = RunDirectory(workdir)
-    begun = directory.read_record().game_fingerprint if directory.config.exists() else None
-    source = Logged(logs, on_progress, begun)
+    source = Logged(logs, on_progress, [workdir])
     return conduct(source, workdir, settings, tensorboard, on_replay, started)
 
 
 class Logged(Source):
-    """Logs, which are read once for all runs that read them alike."""
+    """Logs, which are read once for all runs that read them alike, in `workdirs` if they resume."""
 
     kind = "logs"
 
@@ -77,11 +75,12 @@ class Logged(Source):
         self,
         data: tables.Data,
         on_progress: Callable[[float], None] = lambda _: None,
-        begun: str | None = None,
+        workdirs: Iterable[Workdir] = (),
     ) -> None:
         self.name, self._on_progress = tables.name_of(data), on_progress
         self._data = list(data) if isinstance(data, Iterator) else located(data)
-        self._begun = begun
+        begun = (own for own in map(RunDirectory, workdirs) if own.config.exists())
+        self._begun = {directory.read_record().game_fingerprint for directory in begun}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
         self._lock = threading.Lock()
 

@@ -1,5 +1,6 @@
 """Splits episodes so that the test cannot flatter: what comes from one source stays together."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,14 @@ from qlda_jax import splits, tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError
 from qlda_jax.logs import people
-from qlda_jax.logs.copies import components, pairs_of
+from qlda_jax.logs.copies import joined
 from qlda_jax.logs.notes import Notes, counted
 from qlda_jax.logs.reading import Logs
 from qlda_jax.splits import TEST, TRAIN, VALIDATION
 
 _LEAST_GROUPS = 10  # After a grouping that the user did not ask for.
 _FEW_TEST_GROUPS = 8
-_GIANT = 0.2  # A group with this share of the episodes would be all of a held-out split.
+_FLATTER = "R² may flatter; the test of signal allows for that."
 _COPIES = "copies"
 
 
@@ -43,51 +44,42 @@ class Split(NamedTuple):
 
 
 def split_logs(logs: Logs, copies: np.ndarray, config: LogsConfig, regroup: bool = True) -> Split:
-    """Deals the episodes. Without `regroup`, only the groups that the settings name count."""
-    notes, count = Notes(), len(logs.ids)
-    keys, source = _given_groups(logs, config)
+    """Deals the episodes. Without `regroup`, only the groups that the settings name decide."""
+    notes, (keys, source) = Notes(), _given_groups(logs, config)
     marked = splits.marks_of_groups(keys, logs.marks)
-    marks, shares = (
-        [marked.get(key, "") for key in keys],
-        (config.validation_share, config.test_share),
-    )
-    apart = []  # Numberings that could not keep their episodes together.
+    marks, apart = [marked.get(key, "") for key in keys], []
     try:
-        dealt = splits.deal(keys, marks, *shares)
+        dealt = _deal(tables.numbered(keys)[0], keys, marks, config, pin=False)
         notes += [f"Episodes that agree in {source} stay in one split."] * bool(source)
     except splits.TooFewGroups:
-        dealt = splits.deal(logs.ids, marks, *shares)
-        apart.append(tables.numbered(keys)[0])
-        notes.append(f"There are too few groups by {source}, so the split is by episode.")
-        keys = logs.ids
-    groups, ties = tables.numbered(keys)[0], _ties(logs, copies, config)
-    merged = []
-    for name, labels in ties:
-        trial = components(count, np.hstack([pairs_of(groups), pairs_of(labels)]))
-        sizes = np.bincount(trial)
-        if len(sizes) == groups.max() + 1:
-            merged.append(name)
-        elif len(sizes) >= _LEAST_GROUPS and sizes.max() <= count / 2:
-            try:
-                dealt = _deal(trial, keys, marks, shares) if regroup else dealt
-                groups, merged = trial, [*merged, name]
-            except splits.TooFewGroups:
-                pass
-    dealt, kept = np.array(dealt), np.ones(count, bool)
-    for name, labels in ties:
-        parted = _parted(labels, dealt, TEST)
-        if name == _COPIES:
-            notes.append(_about_copies(copies, name in merged, parted.any()))
-            if name in merged:
-                kept, parted = _without_copies(copies, dealt, notes), kept & False
+        dealt = _deal(np.arange(len(keys)), logs.ids, marks, config, pin=False)
+        notes.append(
+            f"There are too few groups by {source}, so the split is by episode. {_FLATTER}"
+        )
+        apart, keys = [tables.numbered(keys)[0]], logs.ids
+    groups, ties, merged = tables.numbered(keys)[0], _ties(logs, copies, config), set()
+    for index, (_, labels) in enumerate(ties):
+        trial = joined(groups, labels)
+        if trial.max() == groups.max():
+            merged.add(index)
+        elif trial.max() + 1 >= _LEAST_GROUPS and np.bincount(trial).max() <= len(trial) / 2:
+            with contextlib.suppress(splits.TooFewGroups):
+                dealt = _deal(trial, keys, marks, config, pin=True) if regroup else dealt
+                groups, merged = trial, {*merged, index}
+    kept, known = np.ones(len(keys), bool), np.zeros(len(keys), int)
+    for index, (name, labels) in enumerate(ties):
+        parted, about = bool(_parted(labels, dealt, TEST).any()), index in merged
+        if name != _COPIES:
+            notes.append(_about_column(name, about, parted))
         else:
-            notes.append(_about_column(name, name in merged, parted.any()))
-        if parted.any():
-            apart.append(np.where(np.bincount(labels)[labels] > 1, labels, -1))
-    known = (
-        np.unique([np.zeros(count, int), *apart], axis=1, return_inverse=True)[1] if apart else 0
-    )
-    split = Split(dealt, kept, groups, np.broadcast_to(known, count), notes)
+            notes.append(_about_copies(copies, about, parted))
+            if about:
+                kept, parted = _without_copies(copies, dealt, notes), False
+        apart += [labels] * parted
+    for labels in apart:
+        shared = np.where(np.bincount(labels)[labels] > 1, labels + 1, 0)
+        known = np.unique(known * (len(keys) + 1) + shared, return_inverse=True)[1]
+    split = Split(dealt, kept, groups, known, notes)
     notes.extend(_about_sizes(split, TEST in marks))
     return split
 
@@ -117,16 +109,20 @@ def _ties(logs: Logs, copies: np.ndarray, config: LogsConfig) -> list[tuple[str,
 
 
 def _deal(
-    groups: np.ndarray, keys: list[str], marks: list[str], shares: tuple[float, float]
-) -> list[str]:
-    """A group goes by its first free episode's key, and the user's marks stand."""
+    groups: np.ndarray, keys: list[str], marks: list[str], config: LogsConfig, pin: bool
+) -> np.ndarray:
+    """A group goes by its first free episode's key, and the user's marks stand.
+
+    With `pin`, a group that would be all of a held-out split is trained on.
+    """
     name: dict[int, str] = {}
     own = [
         key if mark in (VALIDATION, TEST) else name.setdefault(group, key)
         for group, key, mark in zip(groups.tolist(), keys, marks, strict=True)
     ]
-    giants = np.flatnonzero(np.bincount(groups) > _GIANT * len(groups)).tolist()
-    return splits.deal(own, marks, *shares, {name[group] for group in giants if group in name})
+    giants = np.flatnonzero(np.bincount(groups) > config.test_share * len(groups)).tolist()
+    pinned = {name[group] for group in giants if pin and group in name}
+    return np.array(splits.deal(own, marks, config.validation_share, config.test_share, pinned))
 
 
 def _parted(labels: np.ndarray, dealt: np.ndarray, name: str) -> np.ndarray:
@@ -156,8 +152,8 @@ def _about_copies(copies: np.ndarray, merged: bool, parted: bool) -> str:
         f"{sizes[sizes > 1].sum():,} episodes are copies or near-copies, "
         f"in {counted(int(np.sum(sizes > 1)), 'set')}."
     )
-    if not merged:
-        return f"{found} That leaves too few groups, so the split is by episode and R² may flatter."
+    if parted and not merged:
+        return f"{found} That leaves too few groups, so the split is by episode. {_FLATTER}"
     return found if parted else f"{found} Each set stays on one side of the test."
 
 
@@ -165,8 +161,12 @@ def _about_column(name: str, merged: bool, parted: bool) -> str:
     found = f"The {name} predicts the outcome"
     if not parted:
         return f"{found}, so episodes that agree in it stay on one side of the test."
-    cause = "the given split parts its values" if merged else "it leaves too few groups to split by"
-    return f"{found}, but {cause}. R² may flatter; the test of signal allows for it."
+    cause = (
+        "the given split parts its values"
+        if merged
+        else "grouping by it would leave too few groups"
+    )
+    return f"{found}, but {cause}. {_FLATTER}"
 
 
 def _about_sizes(split: Split, marked: bool) -> list[str]:

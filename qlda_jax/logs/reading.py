@@ -136,8 +136,7 @@ def _rated(table: Table, read: Turns, reward: np.ndarray, notes: Notes) -> np.nd
         silent[owner[step]] = not read.observations[step] and not read.actions[step]
     if silent.any():
         first = int(np.argmax(silent[read.episode]))
-        place = f"{table.units[0][1].split()[-1]} {table.lines[first]}"
-        where = f" (the first is on {place})" * (len(table.units) == 1)
+        where = f" (the first is on {table.unit} {table.lines[first]})" * (len(table.units) == 1)
         notes.left_out(int(silent.sum()), "chat", f"for lack of a decision{where}")
     if not (kept := ~silent & ~unrated).any():
         raise QldaError("no episode has both a reply and an outcome")

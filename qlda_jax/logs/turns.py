@@ -164,7 +164,7 @@ def _decide(
     roles = collections.Counter(role for chat in read for role, _ in chat.messages)
     acting = chats.acting_roles(config.role, roles)
     skipped = set() if config.system_prompts else chats.INSTRUCTIONS.intersection(roles) - acting
-    length, said, unanswered = [], [], 0
+    length, said, unanswered = [], list[str](), 0
     for own, (messages, _) in enumerate(read):
         if skipped:
             messages = [message for message in messages if message[0] not in skipped]
@@ -182,8 +182,8 @@ def _decide(
     for kind, noun in _UNREAD.items():
         notes.left_out(unread[kind], noun)
     notes.left_out(unanswered, "message", "after a chat's last reply")
-    turns = Turns(ids, episode, np.array(length), said[::2], said[1::2])
-    return turns._replace(roles=dict(roles.most_common()), acting=acting)
+    sides, counts = (said[::2], said[1::2]), dict(roles.most_common())
+    return Turns(ids, episode, np.array(length), *sides, roles=counts, acting=acting)
 
 
 def _sorted_ids(names: list[str]) -> tuple[list[str], np.ndarray]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from qlda_jax import files
@@ -82,7 +82,8 @@ def sweep(
         require_extra("tensorboardX", "tensorboard")
     distinct = {member.swept.get("game"): member for member in members}
     sources = {
-        key: make_source(member, game_python, game_timeout) for key, member in distinct.items()
+        key: make_source(member, game_python, game_timeout, members)
+        for key, member in distinct.items()
     }
     _check_directories(folder, members, sources)
     failures = {}
@@ -121,12 +122,17 @@ def sweep(
 
 
 def make_source(
-    member: Member, python: str | None = None, timeout: float = DEFAULT_TIMEOUT
+    member: Member,
+    python: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    others: Iterable[Member] = (),
 ) -> Source:
-    """Returns what a member learns from."""
+    """Returns what a member learns from, which it may share with `others`."""
     if member.kind == "game":
         return Playing(member.game, python, timeout)
-    return Logged(member.game) if member.kind == "logs" else Labelling(member.game)
+    if member.kind == "logs":
+        return Logged(member.game, workdirs=[own.workdir for own in (member, *others)])
+    return Labelling(member.game)
 
 
 def train_member(

@@ -159,4 +159,4 @@ def _without_blank_rows(batch: Batch) -> Batch:
             return batch
     kept = sorted(set(range(len(batch.lines))).difference(blank))
     columns = [(name, [cells[row] for row in kept]) for name, cells in batch.columns]
-    return Batch(list(columns), [batch.lines[row] for row in kept], batch.unit)
+    return Batch(columns, [batch.lines[row] for row in kept], batch.unit)

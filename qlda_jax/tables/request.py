@@ -48,7 +48,7 @@ class Request(NamedTuple):
 class Batch(NamedTuple):
     """Some rows, as columns, with each row's number in its file."""
 
-    columns: list[tuple[str, Sequence[Any]]]
+    columns: Sequence[tuple[str, Sequence[Any]]]
     lines: Sequence[int]
     unit: str
 

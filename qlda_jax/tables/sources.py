@@ -171,7 +171,7 @@ def _parquet_file(
         chosen, short, start = request.choose(header), _short_columns(file, request), 1
         read = [name for name in names if key_of(name) in chosen or name in short]
         for batch in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
-            cells = dict.fromkeys(names, [None] * len(batch))
+            cells: dict[str, Any] = dict.fromkeys(names, [None] * len(batch))
             cells |= {name: [cell] * len(batch) for name, cell in partition.items()}
             cells |= _flat(pyarrow.Table.from_batches([batch])).to_pydict()
             yield Batch(list(cells.items()), range(start, start + len(batch)), unit)

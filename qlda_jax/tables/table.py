@@ -30,6 +30,11 @@ class Table(NamedTuple):
     tags: dict[str, np.ndarray]
     twins: dict[str, int]
 
+    @property
+    def unit(self) -> str:
+        """What `lines` count: "line", "row" or "item"."""
+        return self.units[0][1].split()[-1]
+
     def find(self, name: str) -> str | None:
         """Returns the table's own spelling of a column that was read."""
         if (own := self.header.get(key_of(name))) not in self.columns:

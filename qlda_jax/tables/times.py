@@ -96,7 +96,7 @@ def _parsed(text: str, day_first: bool) -> _Time:
     try:
         time = dateutil.parser.parse(
             _ZONE_WORDS.sub("", text),
-            _NO_DATE,
+            default=_NO_DATE,
             dayfirst=day_first and bool(date),
             tzinfos=offset_of,
         )

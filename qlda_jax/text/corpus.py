@@ -4,7 +4,7 @@ import array
 import collections
 import copy
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,15 @@ class Corpus:
         self.vocabulary = {word: index for index, word in enumerate(words)}
         self.tokenizer = tokenizer
         self.width = 0  # The most distinct words in one text.
-        self.closed = False  # Whether the vocabulary has stopped growing.
+        # Whether the vocabulary has stopped growing. One that is given holds for the texts given.
+        self.closed = bool(self.vocabulary)
         # Given a word outside the vocabulary, the id to read it as; None ignores it.
         self.stand_in: Callable[[str], int | None] = lambda word: None
         self._words, self._counts = array.array("i"), array.array("i")
         self._starts = array.array("q", [0])
         for text in texts:
             self.intern(text)
+        self.closed = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,28 +68,21 @@ class Corpus:
             self.ids[text] = len(self.ids)
         return self.ids[text]
 
-    def subset(self, ids: np.ndarray, vocabulary: Mapping[str, int] | None = None) -> "Corpus":
-        """Returns what interning these texts anew would, without tokenising them again.
+    def words_of(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yields runs of these texts, each with its texts' sizes and its words' ids end to end."""
+        words = np.asarray(self._words)
+        return ((own, sizes, words[places]) for own, sizes, places in self._blocks(ids))
 
-        With a `vocabulary`, it is closed on that.
-        """
-        starts, known, texts = np.array(self._starts), list(self.vocabulary), list(self.ids)
-        sizes = np.diff(starts)[ids]
-        blocks = np.array_split(np.arange(len(ids)), 1 + sizes.sum() // _BLOCK_WORDS)
-        twin = Corpus((), vocabulary or (), self.tokenizer)
-        twin.closed = vocabulary is not None
-        twin.ids = {texts[old]: new for new, old in enumerate(ids.tolist())}
-        renumbered = np.array([twin.vocabulary.get(word, -1) for word in known], np.int32)
-        for block in blocks:
-            places = ranges(starts[ids[block]], sizes[block])
-            words, counts = (np.asarray(own)[places] for own in (self._words, self._counts))
-            if not twin.closed:
-                for word in dict.fromkeys(words[renumbered[words] < 0].tolist()):
-                    renumbered[word] = twin.vocabulary[known[word]] = len(twin.vocabulary)
-            kept = renumbered[words] >= 0
-            ends = np.append(0, np.cumsum(kept))[np.cumsum(sizes[block])] + len(twin._words)
-            twin._words.frombytes(renumbered[words[kept]].tobytes())
-            twin._counts.frombytes(counts[kept].tobytes())
+    def subset(self, ids: np.ndarray, vocabulary: Iterable[str]) -> "Corpus":
+        """Returns these texts, closed on another vocabulary, without tokenising them again."""
+        twin, texts = Corpus((), vocabulary, self.tokenizer), list(self.ids)
+        twin.ids, twin.closed = {texts[old]: new for new, old in enumerate(ids.tolist())}, True
+        renumbered = np.array([twin.vocabulary.get(word, -1) for word in self.vocabulary], np.int32)
+        for _, sizes, places in self._blocks(ids):
+            words = renumbered[np.asarray(self._words)[places]]
+            ends = np.append(0, np.cumsum(words >= 0))[np.cumsum(sizes)] + len(twin._words)
+            twin._words.frombytes(words[words >= 0].tobytes())
+            twin._counts.frombytes(np.asarray(self._counts)[places[words >= 0]].tobytes())
             twin._starts.frombytes(ends.astype(np.int64).tobytes())
         twin.width = int(twin.widths().max(initial=0))
         return twin
@@ -122,6 +117,11 @@ class Corpus:
         for index, (words, counts) in enumerate(rows):
             bag[0][index, : len(words)], bag[1][index, : len(words)] = words, counts
         return Bag(*bag)
+
+    def _blocks(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        starts, sizes = np.array(self._starts), self.widths()
+        for own in np.array_split(ids, 1 + sizes[ids].sum() // _BLOCK_WORDS):
+            yield own, sizes[own], ranges(starts[own], sizes[own])
 
     def _row(self, text: str) -> tuple[Any, ...]:
         """Returns the word ids and their counts."""
