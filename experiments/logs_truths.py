@@ -1,0 +1,78 @@
+"""Fits made-up logs whose truth is known: noise has no signal, and a tool's reward is learned.
+
+python -m experiments.logs_truths [--truths=noise,tools]
+"""
+
+import pathlib
+
+import numpy as np
+from absl import app, flags
+
+from experiments import harness, made_up_logs
+from qlda_jax.training.export import write_rows
+
+TABLES = flags.DEFINE_list("truths", ["noise", "tools"], "Which tables to produce.")
+FIRST_SEED = flags.DEFINE_integer("first_data_seed", 5000, "Of the made-up logs.")
+_SIZES = (150, 300, 600, 1200)  # Episodes.
+_SETS_PER_KIND = 20
+_TOOL_CHATS, _TOOL_SETS = 300, 3
+
+
+def fit_of(name: str, seed: int, rows: list[made_up_logs.Row]) -> harness.Run:
+    """Writes logs, and returns their run with default settings."""
+    name = f"made_up/{name.replace(' ', '_')}_{seed}"
+    (path := pathlib.Path(harness.OUT.value, f"{name}.jsonl")).parent.mkdir(
+        parents=True, exist_ok=True
+    )
+    write_rows(path, rows)
+    return harness.Run(name, str(path), {"seed": 0}, "logs")
+
+
+def noise() -> None:
+    """Prints how often each kind of noise is said to have signal."""
+    groups: dict[str, list[harness.Run]] = {name: [] for name in made_up_logs.NOISE}
+    for kind, (name, make) in enumerate(made_up_logs.NOISE.items()):
+        for seed in range(FIRST_SEED.value, FIRST_SEED.value + _SETS_PER_KIND):
+            rows = make(np.random.default_rng([seed, kind]), _SIZES[seed % len(_SIZES)])
+            groups[name].append(fit_of(name, seed, rows))
+    harness.finish(groups.values())
+    groups["All"] = [run for runs in groups.values() for run in runs]
+    found = {name: harness.scores(runs, "has_signal") for name, runs in groups.items()}
+    harness.print_table(
+        ["Noise", "Signal found", "Highest R²"],
+        [
+            (name, f"{sum(own)} of {len(own)}", f"{max(harness.scores(runs, 'test_r2')):z.2f}")
+            for (name, runs), own in zip(groups.items(), found.values(), strict=True)
+        ],
+    )
+
+
+def tools() -> None:
+    """Prints R² where the reward follows only the tool called, in each form of message."""
+
+    def runs(form: str, closing: bool) -> list[harness.Run]:
+        def rows(seed: int) -> list[made_up_logs.Row]:
+            return made_up_logs.tool_chats(np.random.default_rng(seed), _TOOL_CHATS, form, closing)
+
+        seeds = range(FIRST_SEED.value, FIRST_SEED.value + _TOOL_SETS)
+        return [fit_of(f"{form} {closing}", seed, rows(seed)) for seed in seeds]
+
+    groups = {form: [runs(form, False), runs(form, True)] for form in made_up_logs.FORMS}
+    harness.finish(own for pair in groups.values() for own in pair)
+    harness.print_table(
+        ["R², three sets", "The call is last", "A stock reply follows"],
+        [
+            (form, *(harness.each(harness.scores(own, "test_r2"), 3) for own in pair))
+            for form, pair in groups.items()
+        ],
+    )
+
+
+def main(_: list[str]) -> None:
+    for table in (noise, tools):
+        if table.__name__ in TABLES.value:
+            table()
+
+
+if __name__ == "__main__":
+    app.run(main)
