@@ -268,7 +268,7 @@ class LogsConfig(Config):
     dates: str = setting(
         "auto",
         "How to read a date such as 01/02/2026.",
-        choices=("auto", "day_first", "month_first"),
+        choices=("auto", "day_first", "month_first", "year_first"),
     )
     group_column: str = setting("", "Episodes that agree in this column stay in one split.")
     group_pattern: str = setting(

@@ -45,4 +45,4 @@ def _say_summary(summary: dict[str, Any], workdir: str) -> None:
     terminal.say(f"R² for the last reward of {summary['test_episodes']:,} test episodes:")
     names = {"test_r2": "This model", "ridge_r2": "Tf-idf ridge", "mean_r2": "The mean"}
     for key, name in names.items():
-        terminal.say(f"{name:14} {summary[key]:.3f}")
+        terminal.say(f"{name:14} {summary[key]:z.3f}")

@@ -90,7 +90,7 @@ def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:
     note = "R² for the return from that step on: 1 is exact, and 0 is as good as the mean."
     columns = ["Step", "Episodes", "This model", "Tf-idf ridge", "The training mean"]
     cells = [
-        [step + 1 if step >= 0 else "Last", count, *(f"{score:.3f}" for score in scores)]
+        [step + 1 if step >= 0 else "Last", count, *(f"{score:z.3f}" for score in scores)]
         for step, count, *scores in map(dict.values, rows)
     ]
     return exhibit("Accuracy on test episodes", note, columns, cells, shareable=True)

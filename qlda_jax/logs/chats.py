@@ -14,16 +14,10 @@ ROLE_KEYS = (
     *(f"{who}{kind}" for who in ("speaker", "sender", "author") for kind in ("role", "type")),
     *("speaker", "from", "sender", "author", "who", "participant", "actor", "direction"),
 )
-TEXT_KEYS: tuple[str, ...] = (
-    "content",
-    "text",
-    "value",
-    "message",
-    "body",
-    "utterance",
-    "messagetext",
+TEXT_KEYS = (
+    *("content", "text", "value", "message", "body", "utterance", "messagetext", "messagebody"),
+    *("msg", "comment", "parts"),
 )
-TEXT_KEYS += ("messagebody", "msg", "comment", "parts")
 CALL_KEYS = ("refusal", "toolcalls", "functioncall")
 INSTRUCTIONS = frozenset({"system", "developer"})
 ASSISTANT, TOOL = "assistant", "tool"
@@ -39,9 +33,12 @@ _UNREAD_FIELDS = {"audio": "audio", "reasoningcontent": "reasoning", "reasoning"
 _UNREAD_FIELDS |= {"thinking": "reasoning", "images": "image", "attachments": "file"}
 _UNREAD_TYPES = {"image": "image", "audio": "audio", "video": "video", "file": "file"}
 _UNREAD_TYPES |= {"document": "file", "thinking": "reasoning", "reasoning": "reasoning"}
-_CALL_ENDINGS = ("tooluse", "toolcall", "functioncall")
+_UNREAD_TYPES |= {"screenshot": "image"}
+_CALL_ENDINGS = ("tooluse", "call")
 _RESULT_ENDINGS = ("toolresult", "calloutput", "functionresponse")
-_IDS = frozenset({"tooluseid", "toolcallid", "callid"})
+_MEDIA = ("image", "image_url", "screenshot", "audio", "document", "file")
+_MEDIA_KEYS = ("source", "data", "imageurl", "inputaudio", "file", "fileid", "filedata", "fileurl")
+_NO_WORDS = frozenset({"tooluseid", "toolcallid", "callid", "encryptedcontent"})
 
 
 class Chat(NamedTuple):
@@ -57,6 +54,7 @@ class Reader:
     def __init__(self, role_key: str = "role", text_key: str = "text") -> None:
         self._role_keys = (key_of(role_key), "role", *ROLE_KEYS, "type")
         self._text_keys = TEXT_KEYS if text_key == "text" else (key_of(text_key), *TEXT_KEYS)
+        self._content_keys = (*self._text_keys, *CALL_KEYS, *_UNREAD_FIELDS)
 
     def chat(self, cell: Any) -> Chat:
         """Reads a list of messages."""
@@ -90,7 +88,7 @@ class Reader:
         if role is fields.get("type") and _is_item(key_of(role)):
             chat.messages.extend(_part(fields, ASSISTANT, chat.unread, MAX_NESTING))
             return True
-        if not any(key in fields for key in (*self._text_keys, *CALL_KEYS, *_UNREAD_FIELDS)):
+        if len(fields) > 1 and fields.keys().isdisjoint(self._content_keys):
             return False
         pieces = _content(content, speaker, chat.unread) + _calls(fields, speaker)
         chat.unread.extend(kind for key, kind in _UNREAD_FIELDS.items() if _has(fields.get(key)))
@@ -124,6 +122,11 @@ def acting_roles(role: str, found: Collection[str]) -> frozenset[str]:
     return staff
 
 
+def staff_among(roles: Collection[str]) -> list[str]:
+    """Returns the roles that are usual names of the side that serves."""
+    return sorted((_MODEL | _STAFF).intersection(roles))
+
+
 def roles_named(role: str) -> frozenset[str]:
     """Returns the roles in a setting, with the other names of a model if it names one."""
     named = frozenset(name.strip().casefold() for name in (role, *role.split(",")))
@@ -153,7 +156,7 @@ def _has(value: Any) -> bool:
 
 def _is_item(kind: str) -> bool:
     """OpenAI's Responses API lists calls, results and reasoning beside the messages."""
-    return kind == "reasoning" or kind.endswith(("call", *_CALL_ENDINGS, *_RESULT_ENDINGS))
+    return kind == "reasoning" or kind.endswith((*_CALL_ENDINGS, *_RESULT_ENDINGS))
 
 
 def _content(content: Any, speaker: str, unread: list[str]) -> list[Message]:
@@ -187,7 +190,11 @@ def _part(part: Any, speaker: str, unread: list[str], depth: int) -> list[Messag
             kind, fields = key, _fields(fields[key])
             break
     if kind.endswith(_CALL_ENDINGS):
-        return [(speaker, _call(fields))]
+        # A provider's own tool is named by its type, and may carry its result along.
+        called = [(speaker, _call({"name": fields.get("type")} | fields))]
+        results = filter(_has, map(fields.get, ("output", "outputs", "results")))
+        unread.extend(["image"] * (kind == "imagegenerationcall"))
+        return called + [(TOOL, _result(own, unread, depth - 1)) for own in results]
     if kind.endswith(_RESULT_ENDINGS):
         keys = ("content", "output", "response", "result")
         result = next((fields[key] for key in keys if fields.get(key) is not None), None)
@@ -205,9 +212,9 @@ def _call(call: Any) -> str:
     """Returns a call's name and arguments, spelled alike in every format, and without its id."""
     fields = _fields(call)
     fields = _fields(fields.get("function") or fields.get("custom")) or fields
-    if not isinstance(name := fields.get("name") or fields.get("toolname"), str):
+    if not isinstance(name := fields.get("toolname") or fields.get("name"), str):
         raise ValueError("a name in each tool call")
-    keys = ("arguments", "input", "args", "parameters")
+    keys = ("arguments", "input", "args", "parameters", "action", "queries", "code")
     arguments = next((fields[key] for key in keys if fields.get(key) is not None), None)
     return f"{name}({_spelled(_decoded(arguments), MAX_NESTING)})"
 
@@ -215,16 +222,23 @@ def _call(call: Any) -> str:
 def _result(content: Any, unread: list[str], depth: int) -> str:
     _check_depth(depth)
     content = content if isinstance(content, str) else as_nested(content)
-    if isinstance(content, list) and content and all(map(_is_part, content)):
-        pieces = _part(content, TOOL, unread, depth - 1)
-        return "\n".join(_spelled(_decoded(text), MAX_NESTING) for _, text in pieces)
-    return _spelled(_decoded(content), MAX_NESTING)
+    items = content if isinstance(content, list) else [content]
+    if not any(map(_is_part, items)):
+        return _spelled(_decoded(content), MAX_NESTING)
+    said = []
+    for item in items:
+        parts = _part(item, TOOL, unread, depth - 1) if _is_part(item) else [(TOOL, item)]
+        said += [_spelled(_decoded(own), MAX_NESTING) for _, own in parts]
+    return "\n".join(said)
 
 
 def _is_part(item: Any) -> bool:
-    fields = {key for key, value in _fields(item).items() if value is not None}
-    kind = str(item.get("type")) if fields else ""
-    return fields == {"text"} or kind.endswith(("text", "image", "image_url", "document", "file"))
+    fields = {key: value for key, value in _fields(item).items() if value is not None}
+    kind = str(fields.get("type", "text" if len(fields) == 1 else ""))
+    if kind.endswith("text"):
+        return "text" in fields
+    # Data of a tool's own may have such a type too, as in a listing of files.
+    return kind.endswith(_MEDIA) and not fields.keys().isdisjoint(_MEDIA_KEYS)
 
 
 def _decoded(value: Any) -> Any:
@@ -245,7 +259,7 @@ def _spelled(value: Any, depth: int) -> str:
     if isinstance(value := as_nested(value), Mapping):
         # Parquet gives each object the keys of all, in an order of its own.
         items = sorted((str(key), own) for key, own in value.items() if own is not None)
-        pairs = ((key, own) for key, own in items if key_of(key) not in _IDS)
+        pairs = ((key, own) for key, own in items if key_of(key) not in _NO_WORDS)
         return ", ".join(f"{key}: {_spelled(own, depth - 1)}" for key, own in pairs)
     if isinstance(value, list | tuple):
         return ", ".join(_spelled(own, depth - 1) for own in value)

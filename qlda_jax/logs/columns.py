@@ -11,32 +11,20 @@ from qlda_jax.logs import chats, people
 from qlda_jax.tables import Header, Table, key_of, list_names
 
 DECISIONS, CHATS, MESSAGES = "decision", "chat", "message"
-_PURPOSES: tuple[str, ...] = (
-    "episode",
-    "observation",
-    "action",
-    "reward",
-    "step",
-    "split",
-    "candidates",
+_PURPOSES = (
+    *("episode", "observation", "action", "reward"),
+    *("step", "split", "candidates", "messages", "role", "text", "group"),
 )
-_PURPOSES += ("messages", "role", "text", "group")
 _TALKS = ("conversation", "chat", "dialogue", "dialog", "ticket", "thread", "session", "case")
 _IDS = tuple(
     thing + ending
     for ending in ("id", "uuid", "number", "no", "#", "")
     for thing in ("episode", *_TALKS, "conv", "interaction")
 )
-_LISTS: tuple[str, ...] = (
-    "conversations",
-    *_TALKS[:4],
-    "traj",
-    "trajectory",
-    "turns",
-    "transcript",
-    "history",
+_LISTS = (
+    *("conversations", *_TALKS[:4], "traj", "trajectory", "turns", "transcript", "history"),
+    *("chathistory", "contents", "utterances"),
 )
-_LISTS += ("chathistory", "contents", "utterances")
 _COUNTERS = ("turn", "turnid", "turnindex", "turnnumber", "messageindex", "sequence", "seq")
 # By a name's last word, best first.
 _TIMES = ("timestamp", "datetime", "time", "at", "ts", "utc", "sent", "created", "date", "when")

@@ -89,6 +89,7 @@ class Dataset(NamedTuple):
       test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
       notes: What was left out, and how the rest was split.
       acting: The roles that act, in chats.
+      system_prompts: Whether those are read.
     """
 
     train: Part
@@ -101,6 +102,7 @@ class Dataset(NamedTuple):
     test_known: np.ndarray
     notes: list[str]
     acting: frozenset[str]
+    system_prompts: bool
 
 
 class Survey(NamedTuple):
@@ -150,7 +152,7 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
         num_rare *= not config.rare_words
         fingerprint = survey.fingerprint(split) + "-shared-words" * bool(num_rare)
         if begun and fingerprint not in begun and (same := _as_begun(data, config, survey, begun)):
-            (survey, split), num_rare = same, 0
+            (survey, split, config), num_rare = same, 0
             words = survey.whole.vocabularies(split.members(TRAIN))
             fingerprint = survey.fingerprint(split)
     logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
@@ -166,19 +168,21 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
     chosen = members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
     owners = {name: own[members[0]] for name, own in _owners(survey, split).items()}
-    about = (split.groups[members[2]], split.known[members[2]], notes, logs.understood.acting)
-    return Dataset(train, validation, test, fingerprint, shown, owners, *about)
+    tested = (split.groups[members[2]], split.known[members[2]])
+    read = (notes, logs.understood.acting, config.system_prompts)
+    return Dataset(train, validation, test, fingerprint, shown, owners, *tested, *read)
 
 
 def _as_begun(
     data: tables.Data, config: LogsConfig, survey: Survey, begun: Collection[str]
-) -> tuple[Survey, Split] | None:
+) -> tuple[Survey, Split, LogsConfig] | None:
     """A run begun by 0.2.0 keeps its deal, all its words and its system prompts."""
     for prompts in (False, True):
         if prompts and INSTRUCTIONS.intersection(survey.logs.understood.roles):
-            survey = Survey.of(data, dataclasses.replace(config, system_prompts=True))
+            config = dataclasses.replace(config, system_prompts=True)
+            survey = Survey.of(data, config)
         if survey.fingerprint(split := survey.split(config, regroup=False)) in begun:
-            return survey, split
+            return survey, split, config
     return None
 
 

@@ -11,7 +11,7 @@ from qlda_jax.logs.notes import Notes, counted
 from qlda_jax.tables import Table
 from qlda_jax.tables.times import read_times
 
-_HALF_A_DAY = 12 * 3600
+_HALF_A_DAY, _NEARLY_A_YEAR = 12 * 3600, 300 * 24 * 3600
 
 
 def find_column(table: Table, episode: np.ndarray) -> str | None:
@@ -39,17 +39,21 @@ def in_order(
         fix = "fill it in, or keep the file's order with --step_column="
         raise table.error(int(np.isnan(readings[0]).argmax()), f"{name} is blank; {fix}")
     within = np.diff(episode[standing]) == 0
+    # 26-01-31 and 26-02-01 are a day apart, or else thirty years.
+    brief = [
+        own for own in readings if np.all(abs(np.diff(own[standing])[within]) < _NEARLY_A_YEAR)
+    ]
     orders = []
-    for step in readings:
+    for step in brief or readings:
         change = np.diff(step[standing])[within]
         # An export that lists the newest first does so within a minute too.
         backwards = (change < 0).any() and not (change > 0).any()
         orders.append(np.lexsort((np.arange(len(step)) * (-1 if backwards else 1), step, episode)))
     order = orders[0]
-    if (differs := order != orders[-1]).any():
+    if (differs := np.any(order != orders, 0)).any():
         cell = table.columns[name][row := order[differs.argmax()]]
-        fix = "--dates=day_first or --dates=month_first"
-        raise table.error(row, f"{name} is {cell!r}, whose day and month are unclear; set {fix}")
+        fix = "--dates=day_first, month_first or year_first"
+        raise table.error(row, f"{name} is {cell!r}, whose date is unclear; set {fix}")
     twice = within & (np.diff(step[order]) == 0)
     if twice.any() and not (ties or timed):
         one, other = order[twice.argmax() :][:2]

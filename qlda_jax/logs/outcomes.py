@@ -22,7 +22,10 @@ from qlda_jax.tables import Table
 from qlda_jax.tables.cells import number_reader
 from qlda_jax.text.tokens import fold
 
-_UNRATED = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "–", "—", "unrated")
+_UNRATED = (
+    *("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "–", "—", "?"),
+    *("unrated", "not rated", "not_rated", "no rating", "no_rating", "unknown"),
+)
 _ANSWERS = {"yes": 1.0, "no": 0.0}
 _MOST_WORDS = 12  # In a message.
 # Rows repeat their episode's outcome if they differ from it this much less often than by chance.

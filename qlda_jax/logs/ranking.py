@@ -47,8 +47,11 @@ class Ranker:
         self.policy = runs.load(workdir, **opening)
         state, config = self.policy.state, self.policy.config
         self._config = config if isinstance(config, LogsConfig) else LogsConfig()
-        acted = (RunDirectory(workdir).read_summary() or {}).get("acting_roles", ())
-        self._acting = chats.roles_named(self._config.role).union(acted)
+        summary = RunDirectory(workdir).read_summary() or {}
+        self._acting = chats.roles_named(self._config.role).union(summary.get("acting_roles", ()))
+        # A fit of 0.2.0 read system prompts, and its summary does not say so.
+        prompts = summary.get("system_prompts", "test_r2" in summary or self._config.system_prompts)
+        self._skipped = frozenset() if prompts else chats.INSTRUCTIONS - self._acting
         self._logged = _Logged(state.met.action, np.unique(state.replay.chosen))
 
     def rank(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Ranked]:
@@ -93,8 +96,8 @@ class Ranker:
             raise QldaError(
                 f"a dialogue is a text, a list of texts, or a list of messages; expected {error}"
             ) from None
-        skipped = () if config.system_prompts else chats.INSTRUCTIONS - self._acting
-        return chats.turns_of((own for own in messages if own[0] not in skipped), self._acting)
+        heard = (message for message in messages if message[0] not in self._skipped)
+        return chats.turns_of(heard, self._acting)
 
 
 def rank(

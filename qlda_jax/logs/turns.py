@@ -182,6 +182,11 @@ def _decide(
     for kind, noun in _UNREAD.items():
         notes.left_out(unread[kind], noun)
     notes.left_out(unanswered, "message", "after a chat's last reply")
+    if idle := [role for role in chats.staff_among(roles) if role not in acting]:
+        listed = tables.list_names(idle)
+        notes.append(f"Messages of {listed} are read as observations. --role says who acts.")
+    if num_empty := said[1::2].count(""):
+        notes.append(f"Replies without any text or tool call: {num_empty:,}.")
     sides, counts = (said[::2], said[1::2]), dict(roles.most_common())
     return Turns(ids, episode, np.array(length), *sides, roles=counts, acting=acting)
 

@@ -82,17 +82,14 @@ def csv_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
     reader = csv.reader(below, delimiter=separator, strict=True, skipinitialspace=True)
     start = above + 1
     while True:
-        rows, starts = [], []
+        rows, starts, spanning = [], [], []
         try:
             for cells in itertools.islice(reader, BATCH_ROWS):
                 end = above + reader.line_num
                 if len(cells) != width:
                     cells = _fitted(cells, width, least, f"line {start}", separator)
-                if end > start and _swallows_rows(cells, separator):
-                    raise QldaError(
-                        f"line {start}: a quote joins the lines up to {end}, though each looks "
-                        "like a row. If it is only text, put the cell in quotes and double it"
-                    )
+                if end > start:
+                    spanning.append((start, end, cells))
                 rows.append(cells)
                 starts.append(start)
                 start = end + 1
@@ -102,7 +99,14 @@ def csv_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
             ) from None
         if not rows:
             return
-        yield Batch(list(zip(header, zip(*rows, strict=True), strict=True)), starts, "line")
+        columns = list(zip(*rows, strict=True))
+        for first, end, cells in spanning:
+            if _swallows_rows(cells, separator, columns):
+                raise QldaError(
+                    f"line {first}: a quote joins the lines up to {end}, though each looks "
+                    "like a row. If it is only text, put the cell in quotes and double it"
+                )
+        yield Batch(list(zip(header, columns, strict=True)), starts, "line")
 
 
 class _JsonStream:
@@ -210,13 +214,15 @@ def _fitted(cells: list[str], width: int, least: int, place: str, separator: str
     return (cells + [""] * width)[:width]
 
 
-def _swallows_rows(cells: list[str], separator: str) -> bool:
+def _swallows_rows(cells: list[str], separator: str, columns: list[tuple[str, ...]]) -> bool:
     """Whether the lines of a row with a quoted line break are whole rows themselves."""
     lines = [line.split(separator) for line in separator.join(cells).splitlines() if line]
     whole = [line for line in lines if len(line) == len(cells)]
     if len(whole) < 2 or len(whole) <= len(lines) / 2:
         return False
-    # Prose has commas by chance, but hardly digits in the same cells as the row.
+    # Prose has commas by chance, but hardly digits in the same cells as the row, or a column's
+    # usual cells.
     numeric = [i for i, cell in enumerate(cells) if "\n" not in cell and re.search(r"\d", cell)]
     alike = all(re.search(r"\d|^$", line[i]) for line in whole for i in numeric)
-    return separator == "\t" or (bool(numeric) and alike)
+    usual = (all(line[i] and line[i] in own for line in whole) for i, own in enumerate(columns))
+    return separator == "\t" or (alike and (bool(numeric) or any(usual)))

@@ -12,7 +12,9 @@ from qlda_jax.tables.cells import as_text
 from qlda_jax.tables.table import Table
 
 _NO_DATE = datetime.datetime(1972, 1, 1)  # A leap year, for dates that name none.
-_DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d\d(?:\d\d)?(?!\d)")
+_UNCLEAR_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d\d(?:\d\d)?)(?!\d)")
+_EAST_ASIAN_DATE = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day_first", "month_first", "year_first"
 _CLOCK = re.compile(r"(?<=\d):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?")
 # dateutil reads GMT+2 as POSIX does, two hours behind, and stumbles on a zone's name in brackets.
 _ZONE_WORDS = re.compile(r"(?:GMT|UTC)(?=[+-]\d)|\s*[(\[][^()\[\]]*[)\]]$")
@@ -29,13 +31,13 @@ class _Time(NamedTuple):
 
 
 def read_times(table: Table, name: str, dates: str) -> list[np.ndarray]:
-    """Returns a column as seconds, NaN for blanks: twice if day and month could change places.
+    """Returns a column as seconds, NaN for blanks, once for each way to read its dates.
 
-    `dates` is "day_first", "month_first" or "auto".
+    `dates` is DAY_FIRST, MONTH_FIRST, YEAR_FIRST or "auto".
     """
     readings = []
-    for day_first in _day_orders(table, name, dates):
-        times = table.convert(name, functools.partial(_time, day_first=day_first))
+    for order in _date_orders(table, name, dates):
+        times = table.convert(name, functools.partial(_time, order=order))
         zones = {time.zone: row for row, time in enumerate(times) if time.seconds == time.seconds}
         if len(zones) > 1:
             one, other = sorted(zones.values())[:2]
@@ -48,17 +50,29 @@ def read_times(table: Table, name: str, dates: str) -> list[np.ndarray]:
     return readings
 
 
-def _day_orders(table: Table, name: str, dates: str) -> list[bool]:
+def _date_orders(table: Table, name: str, dates: str) -> list[str]:
     if dates != "auto":
-        return [dates == "day_first"]
-    found = map(_DAY_OR_MONTH_FIRST.search, table.texts(name))
-    pairs = {(int(own[1]), int(own[3])) for own in found if own}
-    if not pairs or any(first > 12 for first, _ in pairs):
-        return [True]
-    return [False] if any(second > 12 for _, second in pairs) else [True, False]
+        return [dates]
+    found = {own.group(1, 3, 4) for own in map(_UNCLEAR_DATE.search, table.texts(name)) if own}
+    orders = [
+        order
+        for order in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
+        if found and all(_date_of(fields, order) for fields in found)
+    ]
+    return orders or [DAY_FIRST]
 
 
-def _time(cell: Any, day_first: bool) -> _Time:
+def _date_of(fields: tuple[str, ...], order: str) -> datetime.date | None:
+    """dateutil would swap the fields where they do not fit."""
+    form = {DAY_FIRST: "%d %m %y", MONTH_FIRST: "%m %d %y", YEAR_FIRST: "%y %m %d"}[order]
+    try:
+        form = form.replace("y", "Y") if len(fields[-1]) == 4 else form
+        return datetime.datetime.strptime(" ".join(fields), form).date()
+    except ValueError:
+        return None
+
+
+def _time(cell: Any, order: str) -> _Time:
     if not (text := as_text(cell).strip()):
         return _Time(math.nan, "")
     if text[4:5] == "-":
@@ -71,12 +85,12 @@ def _time(cell: Any, day_first: bool) -> _Time:
     if clock := _CLOCK.search(text):
         seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", "."))
         text = f"{text[: clock.start()]}:00{text[clock.end() :]}"
-    hour = _parsed(text, day_first)
+    hour = _parsed(text, order)
     return _Time(hour.seconds + seconds, hour.zone)
 
 
 @functools.lru_cache(maxsize=2**16)
-def _parsed(text: str, day_first: bool) -> _Time:
+def _parsed(text: str, order: str) -> _Time:
     import dateutil.parser
 
     unknown = []
@@ -87,19 +101,15 @@ def _parsed(text: str, day_first: bool) -> _Time:
         unknown.append(zone or "")
         return offset
 
-    # dateutil would swap day and month where they do not fit, and take a bare number for a day.
-    date = _DAY_OR_MONTH_FIRST.search(text)
-    if date and int(date[3 if day_first else 1]) > 12:
-        raise ValueError(f"a date with the {'day' if day_first else 'month'} first")
-    if len(text) > 80 or (re.fullmatch(r"[\d.,]+", text) and not date):
+    if unclear := _UNCLEAR_DATE.search(text):
+        if not (date := _date_of(unclear.group(1, 3, 4), order)):
+            raise ValueError(f"a date with the {order.replace('_', ' ')}")
+        text = text.replace(unclear[0], date.isoformat())
+    if len(text) > 80 or re.fullmatch(r"[\d.,]+", text):  # dateutil takes a number for a day.
         raise ValueError(_EXPECTED)
     try:
-        time = dateutil.parser.parse(
-            _ZONE_WORDS.sub("", text),
-            default=_NO_DATE,
-            dayfirst=day_first and bool(date),
-            tzinfos=offset_of,
-        )
+        text = _EAST_ASIAN_DATE.sub(r"\1-\2-\3 ", _ZONE_WORDS.sub("", text))
+        time = dateutil.parser.parse(text, default=_NO_DATE, tzinfos=offset_of)
         return _of(time, "".join(unknown))
     except (ValueError, OverflowError):
         raise ValueError(_EXPECTED) from None
