@@ -11,14 +11,15 @@ from helpers import QUICK, assert_same_runs, ford, metrics, qlda, write_story
 
 import qlda_jax
 from qlda_jax.kinds import make_config
-from qlda_jax.logs import fitting, ridge
+from qlda_jax.logs import ridge
+from qlda_jax.logs.dataset import SAMPLE as SAMPLE_FILE
 from qlda_jax.logs.dataset import load_dataset
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.streams import Streams, trace, usual_shape
 
-SAMPLE = list(csv.DictReader(fitting.SAMPLE.read_text().splitlines()))
+SAMPLE = list(csv.DictReader(SAMPLE_FILE.read_text().splitlines()))
 CHARGED = "My card was charged twice for one order."
 REPLIES = [
     "That is covered by our terms.",

@@ -35,7 +35,7 @@ def table(cells=CELLS, header=COLUMNS, **dialect):
 def read(data, **settings):
     logs = read_logs(data, make_config(settings, "logs"))
     return [
-        (logs.ids[r["episode"]], r["observation"], r["action"], r["reward"])
+        (logs.names[r["episode"]], r["observation"], r["action"], r["reward"])
         for r in decisions(logs.played)
     ]
 
