@@ -90,7 +90,10 @@ def text_shapes(chats, rng, folder):
     own = ("wer", "was", ("Kunde", "Berater"))
     rows = [{"nr": n, "verlauf": listed(t, *own), "note": r} for n, t, r in chats]
     names = dict(episode="nr", messages="verlauf", reward="note", role="wer", text="was")
-    yield lines("own.jsonl", rows), {f"{p}_column": n for p, n in names.items()} | {"role": own[2][1]}
+    yield (
+        lines("own.jsonl", rows),
+        {f"{p}_column": n for p, n in names.items()} | {"role": own[2][1]},
+    )
     cells = [[n, json.dumps(listed(turns)), r] for n, turns, r in chats]
     yield saved(folder, "nested.csv", table(cells, ["Chat ID", "Messages", "Rating"])), {}
     cells = [[n, r] for n, _, r in chats[::-1] if r is not None] + [["stranger", 1]]

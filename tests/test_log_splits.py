@@ -1,5 +1,6 @@
 """Splits and a test of signal that cannot flatter, and `check`, which shows them."""
 
+import csv
 import json
 import pathlib
 import shutil
@@ -13,7 +14,7 @@ from experiments.made_up_logs import NOISE, chat, edited, sentence, tool_chats
 from qlda_jax.kinds import make_config
 from qlda_jax.logs import people, stored
 from qlda_jax.logs.accuracy import beats_baseline
-from qlda_jax.logs.dataset import Survey, load_dataset
+from qlda_jax.logs.dataset import SAMPLE, Survey, load_dataset
 from qlda_jax.training.export import write_rows
 from qlda_jax.training.run_directory import RunDirectory
 
@@ -139,6 +140,16 @@ def test_words_of_one_episode_stay_out_of_the_model():
     rows = [chat([f"order {n} is late", f"sorry w{n} w{n}"], n % 2) for n in range(40)]
     met = load_dataset(rows, make_config({}, "logs")).train.met
     assert [list(side.vocabulary) for side in met] == [["order", "is", "late"], ["sorry"]]
+
+
+def test_repeating_a_fit_of_0_2_0_keeps_its_model_and_adds_its_owners(tmp_path):
+    run = shutil.copytree(pathlib.Path(__file__).parent / "data/format_2/logs", tmp_path / "run")
+    rows = list(csv.DictReader(SAMPLE.read_text().splitlines()))[:120]
+    before = json.loads((run / "summary.json").read_text())
+    after = qlda_jax.fit(rows, run, num_replays=1, num_topics=3)
+    assert after["test_r2"] == pytest.approx(before["test_r2"], abs=1e-3)
+    assert before.keys() <= after.keys()
+    assert len(stored.read_owners(RunDirectory(run))["groups"]) == 43
 
 
 def test_check_says_what_was_understood(tmp_path, capsys):

@@ -94,16 +94,16 @@ def test_rows_frames_parquet_and_renamed_columns(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (HEAD + "a,x,y,1\nb,x,y,\n", "line 3: reward is blank on an episode's last row"),
+        (HEAD + "a,x,y,1\na,x,y,\n", "line 3: reward is blank on an episode's last row"),
         (HEAD + 'a,"x\nx",y,1\nb,x,y,good\n', "line 4: reward is 'good'; expected a finite number"),
-        (HEAD + "a,x,y,nan\n", "line 2: reward is 'nan'"),
+        (HEAD + "a,x,y,inf\n", "line 2: reward is 'inf'"),
         (HEAD + 'a,x,y,"1,000"\n', "line 2: .* may stand for thousands"),
         (HEAD + 'a,x,y,"1,5"\nb,x,y,1.000\n', "line 3: .* may stand for thousands"),
         (HEAD + "a,x,well, no,1\n", "line 2: 5 cells, but the header has 4"),
         (HEAD + "a,x,two\nlines,1\n", "line 3: 2 cells"),
         (HEAD + 'a,"x,y,1\nb,x,y,1\n', "line 2: a quote is not closed"),
         (HEAD + ",x,y,1\n", "line 2: episode is ''"),
-        (HEAD + "a,x,y,1\na,x,y,1\nb,x,y,2\nb,x,y,2\n", "line 2: every episode has one reward"),
+        (HEAD + "a,x,y,1\na,x,y,1\nb,x,y,2\nb,x,y,2\n", "line 2: episodes repeat one reward"),
         (HEAD + "a,x,y,1\n" + HEAD, "line 3: reward is 'reward'"),
         ("a,x,y,1\n" + HEAD + "b,x,y,1\n", "line 1: a row stands above the header"),
         ("step," + HEAD + "0,a,x,y,1\n0,a,x,y,2\n", "line 3: line 2 has the same episode and step"),
@@ -130,7 +130,7 @@ def test_an_outcome_on_every_row_counts_once_when_asked(tmp_path):
     assert [row[3] for row in read(path, rewards="outcome")] == [0, 1, 0, 2]
 
 
-def test_chats_become_decisions(caplog):
+def test_chats_become_decisions():
     def chat(*turns):
         return [{"role": role, "content": text} for role, text in turns]
 
@@ -148,10 +148,11 @@ def test_chats_become_decisions(caplog):
         {"episode": 1, "messages": talk, "outcome": True},
         {"episode": 2, "messages": chat(("user", "x")), "outcome": 0},
     ]
-    assert read(rows, role="agent") == [("1", "a\nb", "c\nd", 0), ("1", "e", "f", 1)]
-    assert "lack of a decision: 1. The first is on row 2" in caplog.text
-    with pytest.raises(QldaError, match=r"set role to one of \['agent', 'system', 'user'\]"):
-        read(rows)
+    assert read(rows, role="agent") == [("1", "b", "c\nd", 0), ("1", "e", "f", 1)]
+    notes = read_logs(rows, make_config({}, "logs")).notes
+    assert "Left out: 1 chat for lack of a decision (the first is on row 2)." in notes
+    with pytest.raises(QldaError, match="The roles are: agent, system, user"):
+        read(rows, role="clerk")
 
 
 def test_groups_stay_together_and_held_out_words_stay_out():

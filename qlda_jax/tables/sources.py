@@ -108,7 +108,7 @@ def _sheet(path: pathlib.Path, request: Request) -> tuple[str, list[list[Any]]]:
         with path.open("rb") as file:
             book = python_calamine.CalamineWorkbook.from_filelike(file)
         names = [n for n in book.sheet_names if key_of(request.sheet) in ("", key_of(n))]
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except (OSError, python_calamine.CalamineError) as error:
         raise QldaError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if not sheets:
