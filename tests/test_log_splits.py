@@ -58,6 +58,12 @@ def test_stock_exchanges_are_no_copies(numbered):
     assert (len(set(survey.copies)), len(split.members("test"))) == (600, 120)
 
 
+@pytest.mark.parametrize("count", [60, 120, 500])
+def test_few_chats_of_stock_turns_are_hardly_ever_copies(count):
+    rows = list(csv.DictReader(SAMPLE.read_text().splitlines()))[: 2 * count]
+    assert len(set(Survey.of(rows, make_config({}, "logs")).copies)) >= 0.95 * count
+
+
 def test_copies_that_the_given_split_parts_leave_the_test():
     turns = talks(np.random.default_rng(0), 100)
     rows = [chat(own, n % 5, split="test" if n < 20 else "train") for n, own in enumerate(turns)]
@@ -146,9 +152,12 @@ def test_repeating_a_fit_of_0_2_0_keeps_its_model_and_adds_its_owners(tmp_path):
     run = shutil.copytree(pathlib.Path(__file__).parent / "data/format_2/logs", tmp_path / "run")
     rows = list(csv.DictReader(SAMPLE.read_text().splitlines()))[:120]
     before = json.loads((run / "summary.json").read_text())
+    talk = [{"role": "system", "content": "My parcel"}, {"role": "user", "content": "is late."}]
+    value, prompted = (qlda_jax.rank(run, own, ["Sorry."])[0].value for own in (talk[1:], talk))
+    assert prompted == qlda_jax.rank(run, "My parcel is late.", ["Sorry."])[0].value != value
     after = qlda_jax.fit(rows, run, num_replays=1, num_topics=3)
-    assert after["test_r2"] == pytest.approx(before["test_r2"], abs=1e-3)
     assert before.keys() <= after.keys()
+    assert qlda_jax.rank(run, talk[1:], ["Sorry."])[0].value == value
     assert len(stored.read_owners(RunDirectory(run))["groups"]) == 43
 
 

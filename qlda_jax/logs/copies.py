@@ -21,6 +21,7 @@ _FEW = 10  # Episodes. Wording that more of them use is stock.
 _LEAST_PHRASES = 4  # Rare ones that near-copies share.
 _PHRASE_SHARE = 0.2  # Of the shorter one's phrases.
 _WORD_SHARE, _NEARLY_ALL = 0.65, 0.9  # Of the longer one's words, or else of the shorter one's.
+_SHORT = 6  # Turns. Longer chats do not agree by chance, even in stock turns.
 _LONG = 15  # Phrases of its own, from which a chat that recurs with one outcome is no stock.
 _CHANCE = 0.01  # Of meeting an episode again by drawing its turns and its outcome anew.
 _EPISODE_BITS = np.uint64(23)
@@ -128,9 +129,23 @@ def _near_pairs(wording: _Wording, outcomes: np.ndarray, few: int) -> np.ndarray
     # Chats put together from a stock of rare sentences link up into a web, which is no copy.
     family = _components(count, pairs[:, near])
     near &= (np.bincount(family)[family[pairs[0]]] <= 3 * _FEW) | (of_longer >= _NEARLY_ALL)
+    near &= ~_is_stock(wording, family)[pairs].all(0)
     family = _components(count, pairs[:, alike])
     repeated = _is_one_chat(family, outcomes, phrases, few)[family[pairs[0]]]
     return pairs[:, near | (alike & repeated)]
+
+
+def _is_stock(wording: _Wording, family: np.ndarray) -> np.ndarray:
+    """Returns which episodes are short and have no turn that only their own family uses."""
+    num_turns, num_texts = np.diff(wording.first), len(wording.starts) - 1
+    user = np.repeat(family, num_turns)
+    one_user = np.zeros(num_texts, family.dtype)
+    one_user[wording.texts] = user
+    shared = np.zeros(num_texts, bool)
+    shared[wording.texts[one_user[wording.texts] != user]] = True
+    return np.logical_and.reduceat(shared[wording.texts], wording.first[:-1]) & (
+        num_turns <= _SHORT
+    )
 
 
 def _is_one_chat(
