@@ -67,7 +67,7 @@ def desk_rows(chats, rng, spell):
     start = datetime.datetime(2026, 1, 31, 23, 59)
     times = [spell(start + datetime.timedelta(minutes=7 * n)) for n in range(6)]
     rows = [
-        [name, times[n], ("Customer", "Agent")[n % 2], turn, rating]
+        [name, times[n], ("Customer", "Agent", "customer", "AGENT:")[n % 4], turn, rating]
         for name, turns, rating in chats
         for n, turn in enumerate(turns)
     ]
@@ -250,7 +250,7 @@ def test_an_error_names_the_flag_to_add(rows, settings, message):
 
 def test_ids_without_a_partner_are_counted(tmp_path):
     rows = [{"episode": row["episode"], "messages": row["messages"]} for row in rated(0, 0, 0)]
-    second = str(saved(tmp_path, "b.csv", "episode,csat\n2,5\n7,1\n8,1\n0,0\n"))
+    second = str(saved(tmp_path, "b.csv", "episode,csat\n2.0,5\n7,1\n8,1\n0,0\n"))
     assert [(row[0], row[3]) for row in read(rows, outcomes=second)] == [("0", 0), ("2", 5)]
     for counted in ("2 ids of the second file", "lacks the ids of 1 of"):
         assert counted in notes(rows, outcomes=second)

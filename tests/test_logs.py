@@ -102,6 +102,7 @@ def test_rows_frames_parquet_and_renamed_columns(tmp_path):
         (HEAD + "a,x,well, no,1\n", "line 2: 5 cells, but the header has 4"),
         (HEAD + "a,x,two\nlines,1\n", "line 3: 2 cells"),
         (HEAD + 'a,"x,y,1\nb,x,y,1\n', "line 2: a quote is not closed"),
+        (HEAD + "NULL,x,y,1\n", "line 2: episode is 'NULL'; expected an id"),
         (HEAD + ",x,y,1\n", "line 2: episode is ''"),
         (HEAD + "a,x,y,1\na,x,y,1\nb,x,y,2\nb,x,y,2\n", "line 2: episodes repeat one reward"),
         (HEAD + "a,x,y,1\n" + HEAD, "line 3: reward is 'reward'"),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from qlda_jax.errors import QldaError
 from qlda_jax.tables import as_list, as_nested, as_text, is_blank, key_of, list_names
+from qlda_jax.text.tokens import fold
 
 Message = tuple[str, str]  # Its role, in lower case, and its text.
 
@@ -83,7 +84,7 @@ class Reader:
             role = next(filter(None, map(_fields(role).get, ("role", "type", "name"))), None)
         if is_blank(role) or not isinstance(role, str | int | float):
             return False
-        speaker = as_text(role).strip().casefold()
+        speaker = as_role(as_text(role))
         content = next((fields[k] for k in self._text_keys if fields.get(k) is not None), None)
         if role is fields.get("type") and _is_item(key_of(role)):
             chat.messages.extend(_part(fields, ASSISTANT, chat.unread, MAX_NESTING))
@@ -94,6 +95,11 @@ class Reader:
         chat.unread.extend(kind for key, kind in _UNREAD_FIELDS.items() if _has(fields.get(key)))
         chat.messages.extend(_joined(pieces) or [(speaker, "")])
         return True
+
+
+def as_role(name: str) -> str:
+    """Returns the form in which roles are compared: "Agent:" and "agent" agree."""
+    return fold(name).strip().rstrip(".:")
 
 
 def is_plain(role: str, cell: Any) -> bool:
@@ -129,7 +135,7 @@ def staff_among(roles: Collection[str]) -> list[str]:
 
 def roles_named(role: str) -> frozenset[str]:
     """Returns the roles in a setting, with the other names of a model if it names one."""
-    named = frozenset(name.strip().casefold() for name in (role, *role.split(",")))
+    named = frozenset(map(as_role, (role, *role.split(","))))
     return named | _MODEL if named & _MODEL else named
 
 

@@ -222,7 +222,7 @@ class _Finder:
         found = {}
         for name in (name for name in _spelled(table, keys) if name not in taken):
             try:
-                found[name] = tables.numbered(table.convert(name, tables.as_name))[0]
+                found[name] = tables.numbered(table.convert(name, tables.as_id))[0]
             except QldaError:
                 if shape != CHATS:
                     raise

@@ -126,9 +126,10 @@ def joined(
     names: Sequence[str], id_column: str, config: LogsConfig, notes: Notes
 ) -> tuple[np.ndarray, list[people.Person]]:
     """Returns the outcomes `[E]` that the second file holds for these ids, and its people."""
+    names = list(map(_whole, names))
     with at(config.outcomes):
         table, ids, name = columns.read_outcomes(config, id_column)
-        code, listed = tables.numbered(table.convert(ids, tables.as_name))
+        code, listed = tables.numbered(map(_whole, table.convert(ids, tables.as_id)))
         values = one_each(table, name, read_values(table, name, config.outcome_words), code)
         place = {own: index for index, own in enumerate(listed)}
         partner = np.array([place.get(own, -1) for own in names])
@@ -144,6 +145,11 @@ def joined(
     found = people.people_in(table, (ids, name), code)
     persons = [own._replace(codes=np.append(own.codes, 0)[partner]) for own in found]
     return np.append(values, math.nan)[partner], persons
+
+
+def _whole(name: str) -> str:
+    """pandas writes the id 7 as 7.0 if its column has a blank."""
+    return name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name
 
 
 def _repeats(reward: np.ndarray, episode: np.ndarray) -> int | None:

@@ -113,7 +113,7 @@ def _names(table: Table, layout: columns.Layout, read: Turns) -> list[str]:
         return read.ids
     if "episode" not in layout.column:
         return _places(table, read)
-    cells = table.convert(layout.column["episode"], tables.as_name)
+    cells = table.convert(layout.column["episode"], tables.as_id)
     return [cells[row] for row in _first_rows(read)]
 
 

@@ -39,7 +39,7 @@ class Turns(NamedTuple):
 
 def of_decisions(table: Table, column: dict[str, str], config: LogsConfig, notes: Notes) -> Turns:
     """Reads a row per decision."""
-    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_id))
     order = ordering.in_order(table, column.get("step"), episode, config.dates, notes, ties=False)
     length, rows = np.bincount(episode), order.tolist()
     if "step" not in column and length.max() > 1 and (keys := columns.time_columns(table.header)):
@@ -66,7 +66,7 @@ def of_chats(table: Table, column: dict[str, str], config: LogsConfig, notes: No
     reader = chats.Reader(config.role_column, config.text_column)
     read = table.convert(column["messages"], reader.chat)
     if table.find(config.episode_column):
-        ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+        ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_id))
     else:
         ids, episode = _sorted_ids(splits.content_ids(chat.messages for chat in read))
     first = np.unique(episode, return_index=True)[1]
@@ -84,12 +84,12 @@ def of_chats(table: Table, column: dict[str, str], config: LogsConfig, notes: No
 
 def of_messages(table: Table, column: dict[str, str], config: LogsConfig, notes: Notes) -> Turns:
     """Reads a row per message. It adds the column that orders them to `column`."""
-    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_name))
+    ids, episode = _sorted_ids(table.convert(column["episode"], tables.as_id))
     if config.step_column == "step" and "step" not in column:
         column |= {"step": own} if (own := ordering.find_column(table, episode)) else {}
     order = ordering.in_order(table, column.get("step"), episode, config.dates, notes, ties=True)
     speakers, names = tables.numbered(table.convert(column["role"], tables.as_name))
-    roles = [name.casefold() for name in names]
+    roles = list(map(chats.as_role, names))
     read, source = _chats_of_rows(table, column, [roles[own] for own in speakers], order, episode)
     turns = _decide(table, read, ids, episode, config, notes)
     speaker, names = tables.numbered(role for chat in read for role, _ in chat.messages)

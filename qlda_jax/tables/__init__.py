@@ -1,6 +1,15 @@
 """Reads users' tables as they save them: CSV, JSON, workbooks, Parquet, rows or a data frame."""
 
-from qlda_jax.tables.cells import as_list, as_name, as_nested, as_text, is_blank, key_of, numbered
+from qlda_jax.tables.cells import (
+    as_id,
+    as_list,
+    as_name,
+    as_nested,
+    as_text,
+    is_blank,
+    key_of,
+    numbered,
+)
 from qlda_jax.tables.reading import read_columns, read_table
 from qlda_jax.tables.request import Data, Header, Request, list_names, name_of
 from qlda_jax.tables.table import Table
@@ -11,6 +20,7 @@ __all__ = [
     "Header",
     "Request",
     "Table",
+    "as_id",
     "as_list",
     "as_name",
     "as_nested",
