@@ -78,9 +78,12 @@ def _turn_costs(rng: np.random.Generator, count: int) -> list[Row]:
     ]
 
 
-def _split_copies(rng: np.random.Generator, count: int) -> list[Row]:
-    rows = _copies(0)(rng, count // 2) + NOISE["Ratings"](rng, count // 2)
-    return [row | {"split": "test" if rng.random() < 0.2 else "train"} for row in rows]
+def _marked(*kinds: str) -> Callable[..., list[Row]]:
+    return lambda rng, count: [
+        row | {"split": "test" if rng.random() < 0.2 else "train"}
+        for kind in kinds
+        for row in NOISE[kind](rng, count // len(kinds))
+    ]
 
 
 NOISE: dict[str, Callable[[np.random.Generator, int], list[Row]]] = {
@@ -90,8 +93,9 @@ NOISE: dict[str, Callable[[np.random.Generator, int], list[Row]]] = {
     "Turn costs": _turn_costs,
     "Copies": _copies(0),
     "Near-copies": _copies(0.08),
-    "Copies across a given split": _split_copies,
+    "Copies across a given split": _marked("Copies", "Ratings"),
     "Regular customers": _regulars("customer_id", [40, 100, 200]),
+    "Regulars across a given split": _marked("Regular customers"),
     "A few agents": _regulars("assignee", [3, 8, 15]),
     "Regulars under another name": _regulars("Absender", [40, 100]),
 }

@@ -146,8 +146,12 @@ def texts_of(met: Sides[Corpus]) -> Sides[list[str]]:
 
 def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:
     """Returns sparse `counts` `[texts, words]`, weighted and scaled to rows of length 1."""
-    weighted = counts * rarity
-    return (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
+    # In place: sparse broadcasting would make several copies.
+    weighted = counts.tocsr().astype(float)
+    weighted.data *= rarity[weighted.indices]
+    lengths = np.sqrt((weighted**2).sum(1)).clip(1e-9)
+    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
+    return weighted
 
 
 def counts_of(corpus: Corpus) -> Any:
