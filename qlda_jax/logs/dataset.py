@@ -168,9 +168,19 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
     chosen = members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
     owners = {name: own[members[0]] for name, own in _owners(survey, split).items()}
-    tested = (split.groups[members[2]], split.known[members[2]])
-    read = (notes, logs.understood.acting, config.system_prompts)
-    return Dataset(train, validation, test, fingerprint, shown, owners, *tested, *read)
+    return Dataset(
+        train,
+        validation,
+        test,
+        fingerprint,
+        shown,
+        owners,
+        test_groups=split.groups[members[2]],
+        test_known=split.known[members[2]],
+        notes=notes,
+        acting=logs.understood.acting,
+        system_prompts=config.system_prompts,
+    )
 
 
 def _as_begun(
