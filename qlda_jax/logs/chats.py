@@ -128,6 +128,11 @@ def acting_roles(role: str, found: Collection[str]) -> frozenset[str]:
     return staff
 
 
+def skipped_roles(acting: Collection[str], system_prompts: bool) -> frozenset[str]:
+    """Returns the roles whose messages are not read."""
+    return frozenset() if system_prompts else INSTRUCTIONS.difference(acting)
+
+
 def staff_among(roles: Collection[str]) -> list[str]:
     """Returns the roles that are usual names of the side that serves."""
     return sorted((_MODEL | _STAFF).intersection(roles))

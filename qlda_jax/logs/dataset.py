@@ -12,7 +12,7 @@ import numpy as np
 from qlda_jax import tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
-from qlda_jax.logs.chats import INSTRUCTIONS
+from qlda_jax.logs.chats import INSTRUCTIONS, skipped_roles
 from qlda_jax.logs.copies import find_copies, joined
 from qlda_jax.logs.grouping import Split, split_logs
 from qlda_jax.logs.notes import LEFT_OUT
@@ -89,7 +89,7 @@ class Dataset(NamedTuple):
       test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
       notes: What was left out, and how the rest was split.
       acting: The roles that act, in chats.
-      system_prompts: Whether those are read.
+      skipped: The roles that are not read.
     """
 
     train: Part
@@ -102,7 +102,7 @@ class Dataset(NamedTuple):
     test_known: np.ndarray
     notes: list[str]
     acting: frozenset[str]
-    system_prompts: bool
+    skipped: frozenset[str]
 
 
 class Survey(NamedTuple):
@@ -179,7 +179,7 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
         test_known=split.known[members[2]],
         notes=notes,
         acting=logs.understood.acting,
-        system_prompts=config.system_prompts,
+        skipped=skipped_roles(logs.understood.acting, config.system_prompts),
     )
 
 

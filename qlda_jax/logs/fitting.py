@@ -197,7 +197,7 @@ class _LogsCourse(Course):
             "best_replay": best["replay"],
             "train_episodes": len(train.episodes.length) + len(validation.episodes.length),
             "acting_roles": sorted(self._dataset.acting),
-            "system_prompts": self._dataset.system_prompts,
+            "skipped_roles": sorted(self._dataset.skipped),
         }
 
     def _write_owners(self, directory: RunDirectory) -> None:

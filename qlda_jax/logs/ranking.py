@@ -50,8 +50,8 @@ class Ranker:
         summary = RunDirectory(workdir).read_summary() or {}
         self._acting = chats.roles_named(self._config.role).union(summary.get("acting_roles", ()))
         # A fit of 0.2.0 read system prompts, and its summary does not say so.
-        prompts = summary.get("system_prompts", "test_r2" in summary or self._config.system_prompts)
-        self._skipped = frozenset() if prompts else chats.INSTRUCTIONS - self._acting
+        prompts = "test_r2" in summary or self._config.system_prompts
+        self._skipped = summary.get("skipped_roles", chats.skipped_roles(self._acting, prompts))
         self._logged = _Logged(state.met.action, np.unique(state.replay.chosen))
 
     def rank(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Ranked]:

@@ -93,7 +93,8 @@ def of_messages(table: Table, column: dict[str, str], config: LogsConfig, notes:
     read, source = _chats_of_rows(table, column, [roles[own] for own in speakers], order, episode)
     turns = _decide(table, read, ids, episode, config, notes)
     speaker, names = tables.numbered(role for chat in read for role, _ in chat.messages)
-    heard = np.array([config.system_prompts or n not in chats.INSTRUCTIONS for n in names])[speaker]
+    skipped = chats.skipped_roles(turns.acting, config.system_prompts)
+    heard = np.array([name not in skipped for name in names])[speaker]
     acts, source = np.array([name in turns.acting for name in names])[speaker][heard], source[heard]
     follows = np.append(False, acts[:-1] & (np.diff(episode[source]) == 0))
     turns = turns._replace(
@@ -163,7 +164,7 @@ def _decide(
     """What others say after the last reply precedes no decision."""
     roles = collections.Counter(role for chat in read for role, _ in chat.messages)
     acting = chats.acting_roles(config.role, roles)
-    skipped = set() if config.system_prompts else chats.INSTRUCTIONS.intersection(roles) - acting
+    skipped = chats.skipped_roles(acting, config.system_prompts).intersection(roles)
     length, said, unanswered = [], list[str](), 0
     for own, (messages, _) in enumerate(read):
         if skipped:
