@@ -84,6 +84,13 @@ def test_people_who_predict_the_outcome_stay_on_one_side(column):
     assert sides(who, surveyed([row | {"reward": rng.normal()} for row in rows])[1]) == 3
 
 
+def test_names_of_columns_that_hold_people():
+    customers = ["userid", "Kundennummer", "meta.customerID", "Requester e-mail", "org_id", "tel"]
+    assert set(map(people.kind_of, customers)) == {people.CUSTOMER}
+    assert set(map(people.kind_of, ["agentname", "Assigned to"])) == {people.AGENT}
+    assert not any(map(people.kind_of, ["customer_tier", "User-Agent", "paid", "ticket_id"]))
+
+
 @pytest.mark.parametrize("settings", [{}, {"group_column": "agent"}])
 def test_too_few_groups_are_split_by_episode_and_earn_no_signal(settings):
     turns = talks(np.random.default_rng(0), 300)

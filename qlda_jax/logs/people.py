@@ -12,15 +12,18 @@ CUSTOMER, AGENT, EITHER = "customer", "agent", "either"
 _WORDS = {
     CUSTOMER: "customer cust client user requester requestor account acct caller visitor contact "
     "member buyer shopper subscriber patient student guest person participant player lead "
-    "kunde cliente usuario email mail phone username userid uid customerid",
+    "kunde kunden cliente usuario email mail phone tel telephone mobile msisdn uid "
+    "org organization organisation company tenant",
     AGENT: "agent assignee assigned operator rep representative advisor adviser owner handler "
-    "handled staff employee tutor teacher seller worker counselor counsellor agente agentid",
+    "handled staff employee tutor teacher seller worker counselor counsellor agente",
     EITHER: "speaker author sender from who",
 }
 _KINDS = {word: kind for kind, words in _WORDS.items() for word in words.split()}
 _ID_WORDS = {"id", "uuid", "guid", "key", "number", "no", "nr", "num", "ref", "hash", "code"}
+_ID_WORDS |= {"nummer"}
 _NAME_WORDS = {"name", "full", "display", "login", "handle", "address", "email", "phone"}
 _NAME_WORDS |= {"to", "by", "external"}
+_GLUED = re.compile(f"({'|'.join(_KINDS)})({'|'.join(_ID_WORDS | _NAME_WORDS)})")  # userid
 # Grouping by what was said, or by how it ended, would hide the very thing to be learned.
 _NOT_PEOPLE = re.compile(
     "template|macro|intent|topic|categor|tool|action|repl|response|variant|reason|resolution|"
@@ -53,7 +56,9 @@ def words_of(name: str) -> list[str]:
 
 def kind_of(name: str) -> str:
     """Returns whom a column names: customer_id does, and customer_tier does not."""
-    words = words_of(name)
+    *words, last = words_of(name)
+    glued = _GLUED.fullmatch(last)
+    words += glued.groups() if glued else [last]
     if words[-2:] == ["user", "agent"]:  # A browser.
         return ""
     while len(words) > 1 and words[-1] in _ID_WORDS | _NAME_WORDS:
