@@ -35,7 +35,7 @@ def talks(rng, count):
     return [[sentence(rng) for _ in range(4)] for _ in range(count)]
 
 
-@pytest.mark.parametrize("share", [0, 0.05])
+@pytest.mark.parametrize("share", [0, 0.06])
 @pytest.mark.parametrize("times", [2, 3, 15])
 def test_copies_and_near_copies_are_found_and_stay_together(share, times):
     rng = np.random.default_rng(times)

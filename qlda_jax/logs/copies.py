@@ -159,7 +159,7 @@ def _is_one_chat(
     for owner, users, starts in _runs(phrases) if suspect.any() else ():
         first = np.flatnonzero(starts)
         low, high = (f.reduceat(family[owner], first) for f in (np.minimum, np.maximum))
-        own += np.bincount(low[(low == high) & (users[first] > few)], minlength=len(sizes))
+        own += np.bincount(low[(low == high) & (users[first] > few / 2)], minlength=len(sizes))
     return suspect & (own >= _LONG)
 
 
