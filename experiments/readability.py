@@ -25,11 +25,11 @@ def topics_of(run: harness.Run) -> dict[str, list[dict[str, Any]]]:
     return json.loads(path.read_text())
 
 
-def purity(run: harness.Run, seed: int) -> tuple[float, int]:
+def purity(run: harness.Run, seed: int, key: str) -> tuple[float, int]:
     """Returns the share of top words from each topic's main theme, and the themes found."""
     themes = generate.Writer(np.random.default_rng(seed), _NUM_THEMES).themes
     active = [topic for topic in topics_of(run)["observation"] if topic["active"]]
-    hits = np.array([np.isin(themes, topic["words"][:10]).sum(1) for topic in active])
+    hits = np.array([np.isin(themes, topic[key][:10]).sum(1) for topic in active])
     share = np.average(hits.max(1) / 10, weights=[topic["share"] for topic in active])
     return float(share), len(set(hits.argmax(1)[hits.max(1) >= 8]))
 
@@ -71,15 +71,12 @@ def main(_: list[str]) -> None:
         for seed in stories.SEEDS
     ]
     harness.finish([*groups.values(), themed])
-    shares, found = zip(*map(purity, themed, stories.SEEDS), strict=True)
-    harness.print_table(
-        ["Eight planted themes", "Seeds 0 to 4"],
-        [
-            ("Top words from one theme", harness.each(shares, 2)),
-            ("Themes with a topic", harness.each(found, 0)),
-            ("Gap closed (%)", harness.each(stories.gap_closed(themed))),
-        ],
-    )
+    rows = [("Gap closed (%)", harness.each(stories.gap_closed(themed)))]
+    for key in ("words", "usage_words"):
+        shares, found = zip(*(purity(run, n, key) for n, run in enumerate(themed)), strict=True)
+        rows.append((f"`{key}` from one theme", harness.each(shares, 2)))
+        rows.append(("Themes with a topic", harness.each(found, 0)))
+    harness.print_table(["Eight planted themes", "Seeds 0 to 4"], rows)
     ratios = {
         name: [named / random for named, random in map(deletion, runs)]
         for name, runs in groups.items()

@@ -1,22 +1,34 @@
 """Logs, split and tokenised. The vocabulary is that of the training episodes alone."""
 
+import dataclasses
 import hashlib
+import logging
+import pathlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax import splits, tables
+from qlda_jax import tables
 from qlda_jax.config import LogsConfig
 from qlda_jax.errors import QldaError, at
-from qlda_jax.logs.reading import read_logs
+from qlda_jax.logs.chats import INSTRUCTIONS, skipped_roles
+from qlda_jax.logs.copies import find_copies, joined
+from qlda_jax.logs.grouping import Split, split_logs
+from qlda_jax.logs.notes import LEFT_OUT
+from qlda_jax.logs.people import AGENT, CUSTOMER
+from qlda_jax.logs.reading import Logs, read_logs
 from qlda_jax.logs.stored import HeldOut
+from qlda_jax.splits import TEST, TRAIN, VALIDATION, TooFewGroups
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.training.episodes import Episodes
 from qlda_jax.training.players import Played
 
+SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
+_log = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):
@@ -31,6 +43,35 @@ class Part(NamedTuple):
         own = Sides(*(side.emptied(closed=True) for side in met))
         return cls(played.episodes.translate(played.texts, own), own)
 
+    def vocabularies(self, chosen: np.ndarray) -> Sides[dict[str, bool]]:
+        """Returns some episodes' words in order of arrival, and whether several of them use each.
+
+        A word of one episode, such as an order number, would let the model learn it by heart.
+        """
+        episodes, found = self.episodes.select(chosen), []
+        owners = (episodes.episode, np.repeat(episodes.episode, episodes.num_actions))
+        sides = zip(self.met, (episodes.observation, episodes.actions), owners, strict=True)
+        for corpus, ids, owner in sides:
+            first, last = np.full(len(corpus), len(chosen)), np.full(len(corpus), -1)
+            np.minimum.at(first, ids, owner)
+            np.maximum.at(last, ids, owner)
+            known, order = list(corpus.vocabulary), {}
+            since, until = np.full(len(known), len(chosen)), np.full(len(known), -1)
+            for texts, sizes, words in corpus.words_of(_renumbered(ids)[1]):
+                order.update(dict.fromkeys(words[until[words] < 0].tolist()))
+                np.minimum.at(since, words, np.repeat(first[texts], sizes))
+                np.maximum.at(until, words, np.repeat(last[texts], sizes))
+            shared = (since < until).tolist()
+            found.append({known[word]: shared[word] for word in order})
+        return Sides(*found)
+
+    def select(self, chosen: np.ndarray, vocabularies: Sides[list[str]]) -> "Part":
+        """Returns some episodes with just their texts, read with these vocabularies."""
+        episodes = self.episodes.select(chosen)
+        ids, texts = zip(*map(_renumbered, (episodes.observation, episodes.actions)), strict=True)
+        met = Sides(*map(Corpus.subset, self.met, texts, vocabularies))
+        return Part(episodes._replace(observation=ids[0], actions=ids[1]), met)
+
     def sample(self) -> tuple[np.ndarray, Played]:
         """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
         chosen = self.episodes.sample(_KEPT_STEPS, np.random.default_rng(0))
@@ -38,7 +79,18 @@ class Part(NamedTuple):
 
 
 class Dataset(NamedTuple):
-    """What `fit` works on."""
+    """What `fit` works on.
+
+    Attributes:
+      train, validation, test: The splits.
+      fingerprint: Of the episodes and their deal.
+      held_out: The test episodes that a run keeps.
+      owners: Numberings of the training episodes, as `stored.read_owners` describes.
+      test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
+      notes: What was left out, and how the rest was split.
+      acting: The roles that act, in chats.
+      skipped: The roles that are not read.
+    """
 
     train: Part
     validation: Part
@@ -46,38 +98,114 @@ class Dataset(NamedTuple):
     fingerprint: str
     held_out: HeldOut
     owners: dict[str, np.ndarray]
+    test_groups: np.ndarray
+    test_known: np.ndarray
+    notes: list[str]
+    acting: frozenset[str]
+    skipped: frozenset[str]
 
 
-def load_dataset(data: tables.Data, config: LogsConfig) -> Dataset:
-    """Reads, splits and tokenises logs."""
-    tokenizer = make_tokenizer(config.tokenizer)
+class Survey(NamedTuple):
+    """Logs that have been read, tokenised and searched for copies."""
+
+    logs: Logs
+    whole: Part
+    copies: np.ndarray  # A number per episode, which copies share.
+
+    @classmethod
+    def of(cls, data: tables.Data, config: LogsConfig) -> "Survey":
+        """Reads logs."""
+        tokenizer, logs = make_tokenizer(config.tokenizer), read_logs(data, config)
+        episodes, texts = logs.played
+        whole = Part(episodes, Sides(*(Corpus(own, tokenizer=tokenizer) for own in texts)))
+        return cls(logs, whole, find_copies(*whole))
+
+    def split(self, config: LogsConfig, regroup: bool = True) -> Split:
+        """Deals the episodes. If they are too few, the error says what was left out."""
+        try:
+            return split_logs(self.logs, self.copies, config, regroup)
+        except TooFewGroups as error:
+            lost = (note for note in self.logs.notes if note.startswith(LEFT_OUT))
+            raise QldaError(" ".join([f"{error}.", *lost])) from None
+
+    def fingerprint(self, split: Split) -> str:
+        """Identifies the episodes and their deal."""
+        episodes, texts = self.logs.played
+        digest = hashlib.sha256(b"".join(x.tobytes() for x in (*episodes, split.dealt)))
+        for text in (*texts.observation, *texts.action):
+            digest.update(text.encode(errors="surrogatepass") + b"\xff")
+        return digest.hexdigest()
+
+
+def located(data: tables.Data) -> tables.Data:
+    """Returns the bundled sample's file for its name, and any other logs as they are."""
+    return SAMPLE if isinstance(data, str) and data == SAMPLE.stem else data
+
+
+def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] = ()) -> Dataset:
+    """Reads, splits and tokenises logs. `begun` holds the fingerprints of runs to resume."""
     with at(tables.name_of(data)):
-        logs = read_logs(data, config)
-        (episodes, texts), ids, marks, groups, *_ = logs
-        if groups and config.group_pattern:
-            raise QldaError("give group_column or group_pattern, not both")
-        if groups:
-            groups = [group or f"episode {own}" for group, own in zip(groups, ids, strict=True)]
-        elif config.group_pattern:
-            groups = splits.groups_by_pattern(ids, config.group_pattern)
-        dealt = np.array(
-            splits.deal(groups or ids, marks, config.validation_share, config.test_share)
-        )
-    train, *held_out = (
-        episodes.select(np.flatnonzero(dealt == name))
-        for name in (splits.TRAIN, splits.VALIDATION, splits.TEST)
-    )
-    met = Sides(Corpus(tokenizer=tokenizer), Corpus(tokenizer=tokenizer))
-    train = train.translate(texts, met)
-    digest = hashlib.sha256(b"".join(x.tobytes() for x in (*episodes, dealt)))
-    for text in (*texts.observation, *texts.action):
-        digest.update(text.encode(errors="surrogatepass") + b"\xff")
-    validation, test = (Part.of(Played(own, texts), met) for own in held_out)
+        survey = Survey.of(data, config)
+        split = survey.split(config)
+        words = survey.whole.vocabularies(split.members(TRAIN))
+        num_rare = sum(not shared for side in words for shared in side.values())
+        num_rare *= not config.rare_words
+        fingerprint = survey.fingerprint(split) + "-shared-words" * bool(num_rare)
+        if begun and fingerprint not in begun and (same := _as_begun(data, config, survey, begun)):
+            (survey, split, config), num_rare = same, 0
+            words = survey.whole.vocabularies(split.members(TRAIN))
+            fingerprint = survey.fingerprint(split)
+    logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
+    notes = [*logs.notes, *split.notes]
+    for note in notes:
+        if note.startswith(LEFT_OUT):
+            _log.warning("%s", note)
+    if num_rare:
+        notes.append(f"The model ignores words that only one training episode has: {num_rare:,}.")
+    kept = Sides(*([word for word in side if side[word] or not num_rare] for side in words))
+    train, validation, test = (survey.whole.select(own, kept) for own in members)
     chosen, played = test.sample()
-    chosen = np.flatnonzero(dealt == splits.TEST)[chosen]
+    chosen = members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
-    owners = {
-        name: np.unique(own, return_inverse=True)[1][dealt == splits.TRAIN]
-        for name, own in {"groups": groups or ids, **logs.people}.items()
-    }
-    return Dataset(Part(train, met), validation, test, digest.hexdigest(), shown, owners)
+    owners = {name: own[members[0]] for name, own in _owners(survey, split).items()}
+    return Dataset(
+        train,
+        validation,
+        test,
+        fingerprint,
+        shown,
+        owners,
+        test_groups=split.groups[members[2]],
+        test_known=split.known[members[2]],
+        notes=notes,
+        acting=logs.understood.acting,
+        skipped=skipped_roles(logs.understood.acting, config.system_prompts),
+    )
+
+
+def _as_begun(
+    data: tables.Data, config: LogsConfig, survey: Survey, begun: Collection[str]
+) -> tuple[Survey, Split, LogsConfig] | None:
+    """A run begun by 0.2.0 keeps its deal, all its words and its system prompts."""
+    for prompts in (False, True):
+        if prompts and INSTRUCTIONS.intersection(survey.logs.understood.roles):
+            config = dataclasses.replace(config, system_prompts=True)
+            survey = Survey.of(data, config)
+        if survey.fingerprint(split := survey.split(config, regroup=False)) in begun:
+            return survey, split, config
+    return None
+
+
+def _renumbered(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ids numbered in order of arrival, and the old id of each new one."""
+    old, first, which = np.unique(ids, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return np.argsort(order).astype(np.int32)[which], old[order]
+
+
+def _owners(survey: Survey, split: Split) -> dict[str, np.ndarray]:
+    owners = {"groups": joined(split.groups, survey.copies)}
+    for kind in (CUSTOMER, AGENT):
+        for number, person in enumerate((p for p in survey.logs.people if p.kind == kind), 1):
+            owners[f"{kind}_{number}"] = tables.numbered(person.codes.tolist())[0]
+    return owners

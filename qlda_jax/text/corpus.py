@@ -4,7 +4,7 @@ import array
 import collections
 import copy
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from qlda_jax.text.bags import Bag, Sides, capacity, ranges
 from qlda_jax.text.tokens import Tokenizer, tokenize
 
 MAX_BAG_SLOTS = 2**29  # 4 GiB
+_BLOCK_WORDS = 2**18
 
 
 class Corpus:
@@ -26,13 +27,15 @@ class Corpus:
         self.vocabulary = {word: index for index, word in enumerate(words)}
         self.tokenizer = tokenizer
         self.width = 0  # The most distinct words in one text.
-        self.closed = False  # Whether the vocabulary has stopped growing.
+        # Whether the vocabulary has stopped growing. One that is given holds for the texts given.
+        self.closed = bool(self.vocabulary)
         # Given a word outside the vocabulary, the id to read it as; None ignores it.
         self.stand_in: Callable[[str], int | None] = lambda word: None
         self._words, self._counts = array.array("i"), array.array("i")
         self._starts = array.array("q", [0])
         for text in texts:
             self.intern(text)
+        self.closed = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -65,6 +68,25 @@ class Corpus:
             self.ids[text] = len(self.ids)
         return self.ids[text]
 
+    def words_of(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yields runs of these texts, each with its texts' sizes and its words' ids end to end."""
+        words = np.asarray(self._words)
+        return ((own, sizes, words[places]) for own, sizes, places in self._blocks(ids))
+
+    def subset(self, ids: np.ndarray, vocabulary: Iterable[str]) -> "Corpus":
+        """Returns these texts, closed on another vocabulary, without tokenising them again."""
+        twin, texts = Corpus((), vocabulary, self.tokenizer), list(self.ids)
+        twin.ids, twin.closed = {texts[old]: new for new, old in enumerate(ids.tolist())}, True
+        renumbered = np.array([twin.vocabulary.get(word, -1) for word in self.vocabulary], np.int32)
+        for _, sizes, places in self._blocks(ids):
+            words = renumbered[np.asarray(self._words)[places]]
+            ends = np.append(0, np.cumsum(words >= 0))[np.cumsum(sizes)] + len(twin._words)
+            twin._words.frombytes(words[words >= 0].tobytes())
+            twin._counts.frombytes(np.asarray(self._counts)[places[words >= 0]].tobytes())
+            twin._starts.frombytes(ends.astype(np.int64).tobytes())
+        twin.width = int(twin.widths().max(initial=0))
+        return twin
+
     def word_id(self, word: str) -> int | None:
         """Returns the id that a word is read as, if any."""
         return self.vocabulary[word] if word in self.vocabulary else self.stand_in(word)
@@ -96,6 +118,11 @@ class Corpus:
             bag[0][index, : len(words)], bag[1][index, : len(words)] = words, counts
         return Bag(*bag)
 
+    def _blocks(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        starts, sizes = np.array(self._starts), self.widths()
+        for own in np.array_split(ids, 1 + sizes[ids].sum() // _BLOCK_WORDS):
+            yield own, sizes[own], ranges(starts[own], sizes[own])
+
     def _row(self, text: str) -> tuple[Any, ...]:
         """Returns the word ids and their counts."""
         if (index := self.ids.get(text)) is not None:
@@ -119,8 +146,12 @@ def texts_of(met: Sides[Corpus]) -> Sides[list[str]]:
 
 def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:
     """Returns sparse `counts` `[texts, words]`, weighted and scaled to rows of length 1."""
-    weighted = counts * rarity
-    return (weighted / np.sqrt((weighted**2).sum(1)).clip(1e-9)[:, None]).tocsr()
+    # In place: sparse broadcasting would make several copies.
+    weighted = counts.tocsr().astype(float)
+    weighted.data *= rarity[weighted.indices]
+    lengths = np.sqrt((weighted**2).sum(1)).clip(1e-9)
+    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
+    return weighted
 
 
 def counts_of(corpus: Corpus) -> Any:
