@@ -106,7 +106,8 @@ def test_a_report_for_sharing_quotes_nothing(tmp_path):
         page = qlda_jax.report(tmp_path, verbatim=verbatim).read_text()
         shared = page + (tmp_path / "topics.json").read_text()
         assert [text in shared for text in ("zebediah", "charged twice")] == [verbatim] * 2
-        assert "card finding good" in page
+        # The sample's replies come in fewer than five wordings, so none of their words is shared.
+        assert ("card finding good" if verbatim else "words that may be shared") in page
         assert "Tf-idf ridge" in page
 
 

@@ -134,8 +134,8 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
         qlda_jax.train(
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
-    assert after_each[0] == after_each[-2]  # The last also resizes the action topics' rows.
-    assert compiled().count("jit(apply)") == 5  # Play, targets, update, and each side's words.
+    assert after_each[0] == after_each[-1]
+    assert compiled().count("jit(apply)") == 4  # Play, targets, update, and the pull on Φ.
 
 
 def test_the_repeat_penalty_leaves_a_loop_that_q_alone_would_not(tmp_path):
