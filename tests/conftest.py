@@ -13,6 +13,8 @@ REPOSITORY = pathlib.Path(__file__).parents[1]
 # Tests and the commands they start share compiled code, but not with the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(REPOSITORY / ".pytest_cache")
 jax.config.update("jax_compilation_cache_dir", str(REPOSITORY / ".pytest_cache/qlda-jax"))
+# For the workers, which already fill the cores.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Tests run little and compile much.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)

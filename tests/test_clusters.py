@@ -58,7 +58,7 @@ def assert_same_sweeps(one, other, num_seeds):
 @pytest.mark.parametrize("per_device", [1, 2])
 def test_a_sweep_stopped_on_four_devices_resumes_on_two(tmp_path, per_device):
     # Long enough that no member finishes while the signal is on its way.
-    own = {"members_per_device": per_device, "num_replays": 30}
+    own = {"members_per_device": per_device, "num_replays": 15}
     arguments = flags(tmp_path / "hit", 7, **own)
     process = start(arguments, num_devices=4)
     first = process.stderr.readline().split()[0]

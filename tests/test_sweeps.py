@@ -2,6 +2,7 @@
 
 import csv
 import pathlib
+import signal
 import threading
 
 import filelock
@@ -178,3 +179,14 @@ def test_the_smallest_topic_count_within_noise(returns, expected):
     ]
     [choice] = summarize(outcomes).smallest
     assert (choice["num_topics"], choice["best_num_topics"]) == expected
+
+
+def test_an_interrupt_that_a_workers_thread_receives_stops_the_sweep(tmp_path):
+    def interrupt(member, row):
+        if row["replay"] == 1:
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+    long = QUICK | {"num_replays": 500}
+    with pytest.raises(KeyboardInterrupt):
+        qlda_jax.sweep("lighthouse", tmp_path, {"seed": [0]}, on_replay=interrupt, **long)
+    assert not (tmp_path / "seed=0/summary.json").exists()

@@ -41,7 +41,7 @@ def label_topics(
     leading, num_texts = original[usage.theta.argmax(1)], has.sum(0)
     usable = np.array([1.0 if is_telling(word) else 0.01 for word in words])
     if allowed is not None:
-        usable *= np.isin(np.arange(len(words)), allowed)
+        usable = np.floor(usable) * np.isin(np.arange(len(words)), allowed)
     affinity = topics[: len(words)] / topics[: len(words)].sum(1, keepdims=True).clip(1e-30)
     labels = {}
     for topic in np.unique(original).tolist():

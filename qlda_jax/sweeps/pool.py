@@ -71,6 +71,9 @@ def run_all(
     try:
         cohorts = _cohorts(members, members_per_device, len(devices))
         for job in [pool.submit(run_cohort, *cohort) for cohort in cohorts]:
+            # A signal that another thread receives does not wake this one, which must handle it.
+            while not job.done():
+                concurrent.futures.wait([job], timeout=0.1)
             job.result()
     finally:
         with signals.deferred():  # Members are saving.
