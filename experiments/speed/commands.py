@@ -145,7 +145,9 @@ def race(folder: pathlib.Path, game: str, python: str, limit: float) -> None:
         for seed in range(3):
             own = folder / f"{name}{seed}"
             given = (f"--game={game}", f"--game_python={python}", f"--seed={seed}", *flags)
-            cost = timing.command(f"{own}cache", "train", *given, f"--workdir={own}")
+            cost = timing.command(
+                f"{own}cache", "train", *given, "--probe_share=0", f"--workdir={own}"
+            )
             replays = [(when, text) for when, text in cost.lines if text.startswith("replay")]
             passed = [when for when, text in replays if float(text.split()[-1]) >= _GOAL]
             final = RunDirectory(own).read_summary()["return_mean"]

@@ -1,6 +1,6 @@
 """Gets a run's findings from what it has stored, without running any game's code."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,10 @@ def log_findings(
             "which trains no further and adds one, and make the report again."
         )
         return {"findings": [], "missing": missing}
-    words = allowed and Sides(
-        *({known[i] for i in ids} for known, ids in zip(policy.words, allowed, strict=True))
-    )
+    words: Sides[Collection[str]] | None = None
+    if allowed:
+        sides = zip(policy.words, allowed, strict=True)
+        words = Sides(*({known[i] for i in ids} for known, ids in sides))
     return {"findings": find_effects(policy.state.replay, policy.state.met, owners, words)}
 
 

@@ -70,7 +70,8 @@ def label_topics(
 def _fold_copies(has: Any, usage: Usage) -> np.ndarray:
     vectors = unit_tf_idf(has, np.log((1 + len(usage.ids)) / (1 + has.sum(0))) + 0.1)
     led = np.arange(usage.theta.shape[1])[:, None] == usage.theta.argmax(1)  # [K, D]
-    original, kept = np.arange(len(led)), []
+    original = np.arange(len(led))
+    kept: list[tuple[int, np.ndarray]] = []
     for topic in np.argsort(-usage.shares, kind="stable"):
         if led[topic].any():
             centre = vectors[np.flatnonzero(led[topic])].mean(0) - vectors.mean(0)

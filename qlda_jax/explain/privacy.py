@@ -44,7 +44,8 @@ def _side(corpus: Corpus, ids: np.ndarray, owners: dict[str, np.ndarray]) -> np.
             end = stop
     if not places or not owners:
         return np.zeros(0, int)
-    has = _ones(*np.array(list(places)).T, (len(wordings), len(known)))
+    rows, columns = np.array(list(places)).T
+    has = _ones(rows, columns, (len(wordings), len(known)))
     varied = np.array([len(neighbours[word]) >= LEAST for word in range(len(known))])
     enough = np.ones(len(known), bool)
     for kind, own in owners.items():

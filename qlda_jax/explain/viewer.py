@@ -78,7 +78,7 @@ def show_episodes(
     shown, explained = [], {}  # Episodes that begin alike share those steps.
     for episode in episodes:
         rows, steps, history = episode["steps"], [], 0
-        unmet, read = dict(enumerate(findings)), set()
+        unmet, read = dict(enumerate(findings)), set[str]()
         policy.reset()
         for time, row in enumerate(rows):
             text, actions = row["observation"], row["candidates"]

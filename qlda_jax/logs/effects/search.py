@@ -164,7 +164,7 @@ def _finding(
 ) -> dict[str, Any]:
     cue, phrase = (
         None if own is None else side.written(own) if quotes else " ".join(side.listed[own])
-        for side, own in zip(logs.phrases, claim, strict=False)
+        for side, own in zip(logs.phrases, (claim.cue, claim.phrase), strict=True)
     )
     pairs = dict.fromkeys(zip(*(ids[steps].tolist() for ids in logs.ids), strict=True))
     reach = estimate.reach(0.025)

@@ -102,7 +102,8 @@ def claims_at(
     return [
         Claim(
             site,
-            *table.actions[[best, rival]].tolist(),
+            table.actions[best].item(),
+            table.actions[rival].item(),
             share,
             weight,
             returns[:, best] - returns[:, rival],

@@ -58,7 +58,7 @@ def _probe(asker: Asker, reach: float, rng: np.random.Generator) -> dict[str, An
             share = shares[key] * len(part.steps) / len(table.steps)
             claims += claims_at(own, part, site, share, share, reach)
     claims += _claims_after_slips(asker, shares, usual, reach, rng)
-    wanted = {key for site, *_ in claims for key in (site.situation, site.slip and site.slip[0])}
+    wanted = {c.site.situation for c in claims} | {c.site.slip[0] for c in claims if c.site.slip}
     places = {
         key: telling.place(plays, plays.visits[key], texts)
         for plays in (usual.answers.plays, own)
