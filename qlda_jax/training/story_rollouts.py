@@ -61,7 +61,7 @@ class StoryRollouts(Rollouts):
         episode, *columns = map(np.concatenate, zip(*rows, strict=True))
         order = np.argsort(episode, kind="stable")
         state, choice, reward = (column[order] for column in columns)
-        actions = self._offered(np.arange(len(graph.text)))[state]
+        actions = self._offered(np.arange(len(graph.text))).astype(np.int32)[state]
         per_step = (graph.text[state], graph.num_choices[state], actions[actions >= 0], choice)
         return Episodes(np.bincount(episode), *per_step, reward), graph.text[last_state]
 

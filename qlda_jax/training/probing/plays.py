@@ -37,7 +37,8 @@ class Plays:
     @functools.cached_property
     def situation(self) -> np.ndarray:
         """A hash of each step's situation, `[N]`."""
-        actions = np.add.reduceat(scramble(2 * self.episodes.actions + 1), self._first_action)
+        hashes = scramble(2 * np.arange(self.episodes.actions.max(initial=0) + 1) + 1)
+        actions = np.add.reduceat(hashes[self.episodes.actions], self._first_action)
         return scramble(2 * self.episodes.observation) + actions
 
     @functools.cached_property
