@@ -3,13 +3,18 @@
 python -m experiments.logs_truths [--truths=noise,tools]
 """
 
+import functools
 import pathlib
 
 import numpy as np
 from absl import app, flags
 
+import qlda_jax
 from experiments import harness, made_up_logs
+from qlda_jax.explain.asking import log_findings
+from qlda_jax.logs.stored import read_owners
 from qlda_jax.training.export import write_rows
+from qlda_jax.training.run_directory import RunDirectory
 
 TABLES = flags.DEFINE_list("truths", ["noise", "tools"], "Which tables to produce.")
 FIRST_SEED = flags.DEFINE_integer("first_data_seed", 5000, "Of the made-up logs.")
@@ -28,8 +33,15 @@ def fit_of(name: str, seed: int, rows: list[made_up_logs.Row]) -> harness.Run:
     return harness.Run(name, str(path), {"seed": 0}, "logs")
 
 
+@functools.cache
+def has_findings(workdir: pathlib.Path) -> bool:
+    """Whether a run's report would hold any finding."""
+    owners = read_owners(RunDirectory(workdir))
+    return bool(log_findings(qlda_jax.load(workdir), owners, None)["findings"])
+
+
 def noise() -> None:
-    """Prints how often each kind of noise is said to have signal."""
+    """Prints how often each kind of noise is said to have signal, or gets a finding."""
     groups: dict[str, list[harness.Run]] = {name: [] for name in made_up_logs.NOISE}
     for kind, (name, make) in enumerate(made_up_logs.NOISE.items()):
         for seed in range(FIRST_SEED.value, FIRST_SEED.value + _SETS_PER_KIND):
@@ -39,9 +51,14 @@ def noise() -> None:
     groups["All"] = [run for runs in groups.values() for run in runs]
     found = {name: harness.scores(runs, "has_signal") for name, runs in groups.items()}
     harness.print_table(
-        ["Noise", "Signal found", "Highest R²"],
+        ["Noise", "Signal found", "Any finding", "Highest R²"],
         [
-            (name, f"{sum(own)} of {len(own)}", f"{max(harness.scores(runs, 'test_r2')):z.2f}")
+            (
+                name,
+                f"{sum(own)} of {len(own)}",
+                sum(has_findings(run.workdir) for run in runs),
+                f"{max(harness.scores(runs, 'test_r2')):z.2f}",
+            )
             for (name, runs), own in zip(groups.items(), found.values(), strict=True)
         ],
     )
