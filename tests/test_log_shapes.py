@@ -313,3 +313,50 @@ def test_too_many_rows_are_refused_before_all_are_read(monkeypatch):
     monkeypatch.setattr(tables.reading, "MAX_ROWS", 2000)
     with pytest.raises(QldaError, match="over 2,000 rows"):
         read(iter(lambda: rated(1)[0], None))
+
+
+def six_chats():
+    """Six chats on six days, in order."""
+    return [
+        {
+            "ticket": chat,
+            "created_at": f"2026-01-{chat + 10} 10:0{turn}",
+            "speaker": ("customer", "agent")[turn % 2],
+            "text": f"turn {turn} of {chat}",
+            "csat": chat % 3,
+        }
+        for chat in range(1, 7)
+        for turn in range(4)
+    ]
+
+
+def test_newest_first_is_read_from_the_end_or_asked_about():
+    rows, clean = six_chats(), read(six_chats())
+    numbered = [row | {"created_at": "2026-01-01", "message_id": n} for n, row in enumerate(rows)]
+    assert read(numbered[::-1]) == clean
+    nested = [
+        {"episode": n + 1, "csat": (n + 1) % 3, "messages": rows[4 * n : 4 * n + 4][::-1]}
+        for n in range(6)
+    ]
+    assert read(nested) == clean
+    by_day = [row | {"created_at": row["created_at"][:10]} for row in rows]
+    assert read(sorted(by_day, key=lambda row: -row["ticket"])) == clean
+    with pytest.raises(QldaError, match="may be backwards"):
+        read(by_day[::-1])
+
+
+def test_overlapping_exports_and_internal_notes_add_no_words():
+    rows = [row | {"public": True} for row in six_chats()]
+    messy = [*rows, *rows[6:14], rows[1] | {"text": "What a bore.", "public": False}]
+    assert read(messy) == read(rows) == read([row | {"public": False} for row in rows])
+    assert "1 internal note" in notes(messy)
+    assert "8 rows repeating" in notes(messy)
+
+
+def test_a_ratings_own_number_is_not_taken_for_the_chats_id(tmp_path):
+    rows = [{key: cell for key, cell in row.items() if key != "csat"} for row in six_chats()]
+    (ratings := tmp_path / "ratings.csv").write_text("id,about,csat\n1,4,5\n2,6,1\n3,1,2\n")
+    with pytest.raises(QldaError, match="id and about may each name the chat"):
+        read(rows, outcomes=str(ratings))
+    ratings.write_text("id,remark,csat\n4,fine,5\n6,slow,1\n1,,2\n")
+    assert "whose id is joined to ticket" in notes(rows, outcomes=str(ratings))

@@ -40,6 +40,16 @@ def test_a_small_teams_stock_words_show_and_its_names_do_not(tmp_path):
     assert not re.search("ottoline|barnaby|xiomara", shared)
 
 
+def test_a_name_that_many_use_is_hidden_wherever_it_stands(tmp_path):
+    rows, forms = list(make_sample_logs.chats(400)), ["Dear Mr. Okonkwo, {}", "{}\nThessaly"]
+    for number, row in enumerate(rows):
+        row["action"] = forms[number % 3 % 2].format(f"{row['action']} {'abcdefg'[number % 7] * 3}")
+    qlda_jax.fit(rows, tmp_path, num_replays=2, num_topics=8)
+    qlda_jax.report(tmp_path, verbatim=False)
+    shared = (tmp_path / "topics.json").read_text()
+    assert [word in shared for word in ("refund", "okonkwo", "thessaly")] == [True, False, False]
+
+
 def written(run, before):
     files = {path for path in run.rglob("*") if path.is_file()} - before
     return " ".join(f"{path.name} {path.read_text()}" for path in files).lower()

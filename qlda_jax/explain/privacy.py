@@ -40,7 +40,7 @@ def _side(corpus: Corpus, ids: np.ndarray, owners: dict[str, np.ndarray]) -> np.
                 places.add((wording[index], known[word]))
                 neighbours[known[word]].add((words[place], words[place + 2]))
                 opens = not end or re.search(r"[.!?\n]", text[end:start])
-                capitals[known[word]] += -1 if not text[start].isupper() else 0 if opens else 1
+                capitals[known[word]] += -1 if not text[start].isupper() else 0.25 if opens else 1
             end = stop
     if not places or not owners:
         return np.zeros(0, int)
@@ -54,7 +54,7 @@ def _side(corpus: Corpus, ids: np.ndarray, owners: dict[str, np.ndarray]) -> np.
             enough &= users >= min(LEAST, len(np.unique(own)))
         else:
             enough &= users >= np.where(varied, LEAST, _LEAST_FOR_SET_PHRASES)
-    # What is mostly written with a capital inside a sentence is a name.
+    # A name has a capital inside a sentence too, and is seldom without one.
     return np.flatnonzero(enough & (has.sum(0) >= LEAST) & (capitals <= 0))
 
 

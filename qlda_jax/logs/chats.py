@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from qlda_jax.errors import QldaError
-from qlda_jax.tables import as_list, as_nested, as_text, is_blank, key_of, list_names
+from qlda_jax.tables import as_list, as_nested, as_text, is_blank, key_of, list_names, times
 from qlda_jax.text.tokens import fold
 
 Message = tuple[str, str]  # Its role, in lower case, and its text.
@@ -24,6 +24,7 @@ INSTRUCTIONS = frozenset({"system", "developer"})
 ASSISTANT, TOOL = "assistant", "tool"
 MAX_NESTING = 32  # Of a call's arguments, and of a result.
 
+_TIME_KEYS = ("timestamp", "createdat", "createtime", "sentat", "created", "time", "ts", "date")
 _MODEL = frozenset({ASSISTANT, "gpt", "chatgpt", "model", "ai", "function_call", "tool_call"})
 _STAFF = frozenset({"agent", "bot", "chatbot", "support", "operator", "staff", "admin", "rep"})
 _STAFF |= {"representative", "advisor", "adviser", "support agent", "outbound", "outgoing"}
@@ -58,11 +59,15 @@ class Reader:
         self._content_keys = (*self._text_keys, *CALL_KEYS, *_UNREAD_FIELDS)
 
     def chat(self, cell: Any) -> Chat:
-        """Reads a list of messages."""
+        """Reads a list of messages, from its end if their times fall."""
         if isinstance(cell, Chat):
             return cell
-        chat = Chat([], [])
-        for number, message in enumerate(() if is_blank(cell) else as_list(cell), 1):
+        chat, numbered = Chat([], []), list(enumerate(() if is_blank(cell) else as_list(cell), 1))
+        fields = _fields(numbered[0][1]) if numbered else {}
+        if key := next((own for own in _TIME_KEYS if fields.get(own)), None):
+            backwards = times.fall([_fields(message).get(key) for _, message in numbered])
+            numbered = numbered[:: -1 if backwards else 1]
+        for number, message in numbered:
             if not self.add(chat, message):
                 keys = list_names(message) if isinstance(message, Mapping) else "none"
                 raise ValueError(

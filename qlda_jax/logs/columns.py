@@ -26,6 +26,10 @@ _LISTS = (
     *("chathistory", "contents", "utterances"),
 )
 _COUNTERS = ("turn", "turnid", "turnindex", "turnnumber", "messageindex", "sequence", "seq")
+SERIALS = ("messageid", "msgid", "commentid", "id")
+# Columns that tell a note for colleagues from a message, and their cells for a note.
+NOTE_MARKS = dict.fromkeys(("public", "ispublic"), ("false", "no", "0"))
+NOTE_MARKS |= dict.fromkeys(("internal", "isinternal", "private"), ("true", "yes", "1"))
 # By a name's last word, best first.
 _TIMES = ("timestamp", "datetime", "time", "at", "ts", "utc", "sent", "created", "date", "when")
 _OUTCOMES = {"reward", "outcome", "csat", "rating", "satisfaction", "nps", "stars", "success"}
@@ -76,7 +80,9 @@ def read_outcomes(config: LogsConfig, id_column: str) -> tuple[Table, str, str]:
     ids = (key_of(id_column), finder.key["episode"], *_IDS, "id")
 
     def choose(header: Header) -> list[str]:
-        return [*_among(header, ids), *finder.outcomes(header)]
+        # A bare id may number the ratings, and then any other column may name the chat.
+        bare = _among(header, ids)[:1] == ["id"]
+        return [*(leaves(header) if bare else _among(header, ids)), *finder.outcomes(header)]
 
     def check(header: Header) -> None:
         if not _among(header, ids):
@@ -155,7 +161,14 @@ class _Finder:
         chosen |= {*self._lists(header), "id"}
         if self.key["messages"] in header and not (role and text):
             return chosen
-        return chosen | {*role, *text, *chats.CALL_KEYS, *time_columns(header)}
+        return chosen | {
+            *role,
+            *text,
+            *chats.CALL_KEYS,
+            *time_columns(header),
+            *SERIALS,
+            *NOTE_MARKS,
+        }
 
     def layout(self, table: Table) -> Layout:
         """Returns how to read a table that has passed `check`."""

@@ -1,5 +1,6 @@
 """Puts an episode's rows in order, by a column of numbers or of times."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -21,7 +22,32 @@ def find_column(table: Table, episode: np.ndarray) -> str | None:
         cells = table.columns[name]
         if any(cell != cells[row] for cell, row in zip(cells, first, strict=True)):
             return name
+    # Without times, ids that fall in every chat show that the newest message is first.
+    standing = np.argsort(episode, kind="stable")
+    within = np.diff(episode[standing]) == 0
+    for name in filter(None, map(table.find, columns.SERIALS)):
+        with contextlib.suppress(QldaError):
+            if within.any() and np.all(np.diff(table.numbers(name)[standing])[within] < 0):
+                return name
     return None
+
+
+def check_direction(table: Table, episode: np.ndarray, acts: np.ndarray, dates: str) -> None:
+    """Refuses messages that nothing orders, if the newest seem to be first."""
+    first = np.unique(episode, return_index=True)[1]
+    last = len(episode) - 1 - np.unique(episode[::-1], return_index=True)[1]
+    if np.mean(acts[first] & ~acts[last]) <= 0.5:
+        return
+    for name in filter(None, map(table.find, columns.time_columns(table.header))):
+        try:
+            changes = np.diff(_readings(table, name, episode, dates)[0])
+        except QldaError:
+            continue
+        if np.any(np.all(changes <= 0, 1) & np.any(changes < 0, 1)):
+            raise QldaError(
+                f"{name} falls through the file and most chats begin with a reply, so their rows "
+                "may be backwards. Add a column step, or keep the file's order with --step_column="
+            )
 
 
 def in_order(

@@ -131,6 +131,15 @@ def joined(
         table, ids, name = columns.read_outcomes(config, id_column)
         code, listed = tables.numbered(map(_whole, table.convert(ids, tables.as_id)))
         values = one_each(table, name, read_values(table, name, config.outcome_words), code)
+        for other in sorted(set(table.columns) - {ids, name}) if tables.key_of(ids) == "id" else ():
+            shared = {_whole(str(cell).strip()) for cell in table.columns[other]}.intersection(
+                names
+            )
+            if 2 * len(shared) > len(listed):
+                raise QldaError(
+                    f"{ids} and {other} may each name the chat. Keep the one that does, "
+                    f"under the name {id_column}"
+                )
         place = {own: index for index, own in enumerate(listed)}
         partner = np.array([place.get(own, -1) for own in names])
         if partner.max() < 0:
@@ -138,7 +147,7 @@ def joined(
                 f"no {ids} is among the logs' {id_column}: it has {listed[0]!r}, "
                 f"and they have {names[0]!r}. --episode_column names another column"
             )
-    notes.append(f"The outcome is {name} of a second file, joined by {id_column}.")
+    notes.append(f"The outcome is {name} of a second file, whose {ids} is joined to {id_column}.")
     notes.left_out(len(set(listed) - set(names)), "id", "of the second file that the logs lack")
     if missing := int(np.sum(partner < 0)):
         notes.append(f"The second file lacks the ids of {missing:,} of the episodes.")

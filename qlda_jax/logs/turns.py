@@ -5,6 +5,7 @@ Axes: E episodes in the order of their ids, N decisions in order of episode and 
 
 import collections
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -90,19 +91,50 @@ def of_messages(table: Table, column: dict[str, str], config: LogsConfig, notes:
     order = ordering.in_order(table, column.get("step"), episode, config.dates, notes, ties=True)
     speakers, names = tables.numbered(table.convert(column["role"], tables.as_name))
     roles = list(map(chats.as_role, names))
-    read, source = _chats_of_rows(table, column, [roles[own] for own in speakers], order, episode)
+    sent = order[_were_sent(table, column, episode, config, notes)[order]]
+    read, source = _chats_of_rows(table, column, [roles[own] for own in speakers], sent, episode)
     turns = _decide(table, read, ids, episode, config, notes)
+    acting_rows = np.array([role in turns.acting for role in roles])[speakers]
+    if config.step_column and "step" not in column:
+        ordering.check_direction(table, episode, acting_rows, config.dates)
     speaker, names = tables.numbered(role for chat in read for role, _ in chat.messages)
     skipped = chats.skipped_roles(turns.acting, config.system_prompts)
     heard = np.array([name not in skipped for name in names])[speaker]
     acts, source = np.array([name in turns.acting for name in names])[speaker][heard], source[heard]
     follows = np.append(False, acts[:-1] & (np.diff(episode[source]) == 0))
-    turns = turns._replace(
-        rows=source[acts & ~follows], acts=np.array([r in turns.acting for r in roles])[speakers]
-    )
+    turns = turns._replace(rows=source[acts & ~follows], acts=acting_rows)
     if "reward" not in column:
         return turns
     return turns._replace(reward=_message_rewards(table, column, turns, order, config, notes))
+
+
+def _were_sent(
+    table: Table, column: dict[str, str], episode: np.ndarray, config: LogsConfig, notes: Notes
+) -> np.ndarray:
+    """Returns which rows are neither notes for colleagues nor repeats from another export."""
+    sent = np.ones(len(episode), bool)
+    for key, marks in columns.NOTE_MARKS.items():
+        if name := table.find(key):
+            marked = np.array([str(c).strip().lower() in marks for c in table.columns[name]])
+            # A chat that is marked all through is a private one.
+            marked &= (np.bincount(episode, ~marked) > 0)[episode]
+            notes.left_out(int(marked.sum()), "internal note", f"as {name} marks them")
+            sent &= ~marked
+    if "step" not in column or config.rewards == "steps":
+        return sent
+    times, seen, before = table.columns[column["step"]], set(), sent.sum()
+    hashes = np.fromiter(map(hash, map(str, times)), np.int64) ^ episode
+    _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    for row in np.flatnonzero(counts[which] > 1).tolist():
+        cells = str([own[row] for own in table.columns.values()])
+        # Within one day, a speaker may well say a thing twice.
+        if cells in seen and re.search(
+            r"\d:\d|^[\d.]+$", str(times[row]).removesuffix(" 00:00:00")
+        ):
+            sent[row] = False
+        seen.add(cells)
+    notes.left_out(int(before - sent.sum()), "row", "repeating another's time, speaker and text")
+    return sent
 
 
 def _chats_of_rows(

@@ -1,9 +1,12 @@
 """Reads a column of times in the spellings that exports use."""
 
+import contextlib
 import datetime
 import functools
+import itertools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +51,15 @@ def read_times(table: Table, name: str, dates: str) -> list[np.ndarray]:
             )
         readings.append(np.array([time.seconds for time in times]))
     return readings
+
+
+def fall(cells: Sequence[Any]) -> bool:
+    """Whether these are all numbers or times, with the newest first."""
+    for order in (DAY_FIRST, MONTH_FIRST):
+        with contextlib.suppress(ValueError):
+            times = [c if isinstance(c, int | float) else _time(c, order).seconds for c in cells]
+            return times[0] > times[-1] and all(a >= b for a, b in itertools.pairwise(times))
+    return False
 
 
 def _date_orders(table: Table, name: str, dates: str) -> list[str]:
