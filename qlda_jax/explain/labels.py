@@ -39,9 +39,10 @@ def label_topics(
     has = (counts_of(corpus)[usage.ids] > 0).astype(np.float32)  # [D, V]
     original = _fold_copies(has, usage)
     leading, num_texts = original[usage.theta.argmax(1)], has.sum(0)
-    usable = np.array([1.0 if is_telling(word) else 0.01 for word in words])
+    telling = np.array(list(map(is_telling, words)), bool)
+    usable = np.where(telling, 1.0, 0.01)
     if allowed is not None:
-        usable = np.floor(usable) * np.isin(np.arange(len(words)), allowed)
+        usable *= telling & np.isin(np.arange(len(words)), allowed)
     affinity = topics[: len(words)] / topics[: len(words)].sum(1, keepdims=True).clip(1e-30)
     labels = {}
     for topic in np.unique(original).tolist():
