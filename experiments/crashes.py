@@ -16,7 +16,7 @@ from absl import app, flags
 
 import qlda_jax
 from experiments import harness
-from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.runs.directory import RunDirectory
 
 _DOORS = f"python:{pathlib.Path(__file__).parents[1]}/tests/sample_games.py:Doors"
 COMMANDS = {

@@ -12,7 +12,7 @@ from typing import Any
 
 from absl import app, flags
 
-from qlda_jax.logs.chats import turns_of
+from qlda_jax.logs.importing.chats import turns_of
 
 SOURCE = flags.DEFINE_string("source", None, "The folder with train.txt, val.txt and test.txt.")
 _ITEMS = ("book", "hat", "ball")

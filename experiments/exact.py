@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from qlda_jax import Policy
-from qlda_jax.games.story import Story
+from qlda_jax.envs.stories.story import Story
 
 _NEGLIGIBLE = 1e-6  # Of the chance of all branches that are followed together.
 

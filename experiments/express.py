@@ -8,9 +8,9 @@ import statistics
 from absl import app
 
 from experiments import harness
-from qlda_jax.games.catalog import open_game
-from qlda_jax.games.lockstep import play_episodes, random_chooser
-from qlda_jax.games.simulator import Simulator
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.envs.lockstep import play_episodes, random_chooser
+from qlda_jax.envs.simulator import Simulator
 
 GAMES = ("coin", "mapreader", "twc")
 AGENTS = {"Q-LDA": "qlda", "DRRN": "drrn"}

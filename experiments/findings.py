@@ -12,7 +12,7 @@ from absl import app
 import qlda_jax
 from experiments import generate, harness, stories
 from experiments.exact import exact_effects
-from qlda_jax.games.catalog import open_game
+from qlda_jax.envs.catalog import open_game
 
 _NUM_MAZES, _NUM_CUES = 10, 20
 # Without memory and with little training, it cannot follow the bundled story's cue.

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from absl import app, flags, logging
 
 import qlda_jax
-from qlda_jax.kinds import KINDS
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.kinds import KINDS
 from qlda_jax.sweeps import pool
 from qlda_jax.sweeps.grid import Member, describe
 from qlda_jax.sweeps.runner import make_source, train_member
-from qlda_jax.training.run_directory import RunDirectory
 
 QLDA = [sys.executable, str(pathlib.Path(__file__).parents[1] / "launch.py")]
 OUT = flags.DEFINE_string("out", "runs/experiments", "Where the runs are kept and found again.")

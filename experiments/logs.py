@@ -16,8 +16,8 @@ from absl import app
 
 import qlda_jax
 from experiments import harness, label_data
-from qlda_jax.games.catalog import open_game
-from qlda_jax.games.story import Story
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.envs.stories.story import Story
 
 SEEDS = range(3)
 _LEAST_DIFFERENCE = 2

@@ -11,10 +11,10 @@ from absl import app, flags
 
 import qlda_jax
 from experiments import harness, made_up_logs
+from qlda_jax.data.export import write_rows
 from qlda_jax.explain.asking import log_findings
 from qlda_jax.logs.stored import read_owners
-from qlda_jax.training.export import write_rows
-from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax.runs.directory import RunDirectory
 
 TABLES = flags.DEFINE_list("truths", ["noise", "tools"], "Which tables to produce.")
 FIRST_SEED = flags.DEFINE_integer("first_data_seed", 5000, "Of the made-up logs.")

@@ -11,9 +11,9 @@ import numpy as np
 from absl import app
 
 from experiments import harness
-from qlda_jax.games.child.text_games_bridge import GAMES
-from qlda_jax.games.solver import solve
-from qlda_jax.games.story import Graph, outcome_table
+from qlda_jax.envs.child.text_games_bridge import GAMES
+from qlda_jax.envs.stories.solver import solve
+from qlda_jax.envs.stories.story import Graph, outcome_table
 
 *_, MAX_STEPS = GAMES["machineofdeath"]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qlda_jax import files
+from qlda_jax._util import files
 
 SAMPLE = pathlib.Path(__file__).parents[1] / "qlda_jax/logs/synthetic_support.csv"
 # Each problem, and the kind of reply that solves it.

@@ -10,11 +10,12 @@ import numpy as np
 
 import qlda_jax
 from qlda_jax.cli import main
-from qlda_jax.games.story import build_story
-from qlda_jax.games.story_file import parse_script
+from qlda_jax.envs.stories.script import parse_script
+from qlda_jax.envs.stories.story import build_story
 from qlda_jax.text.bags import Bag
 
-QLDA = [sys.executable, str(pathlib.Path(__file__).parents[1] / "launch.py")]
+TESTS = pathlib.Path(__file__).parent
+QLDA = [sys.executable, str(TESTS.parent / "launch.py")]
 QUICK = {"num_replays": 3, "episodes_per_replay": 20, "passes_per_replay": 2, "eval_episodes": 30}
 
 _FORD = {

@@ -10,11 +10,11 @@ import qlda_jax
 from experiments import harness
 from experiments.speed import timing, workloads
 from experiments.speed.workloads import Workload
-from qlda_jax.games.catalog import open_game
-from qlda_jax.training.export import decisions
-from qlda_jax.training.players import Played
-from qlda_jax.training.run_directory import RunDirectory
-from qlda_jax.training.stored_state import save_state
+from qlda_jax.data.export import decisions
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.games.players import Played
+from qlda_jax.runs.stored_state import save_state
 
 WORKLOADS = {
     "20 topics, 4 actions, 30 words, vocabulary 2,000": Workload(),

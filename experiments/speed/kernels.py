@@ -10,19 +10,19 @@ import scipy.sparse
 
 from experiments import harness
 from experiments.speed import timing, workloads
+from qlda_jax._util.compiling import Program
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.games.catalog import open_game
-from qlda_jax.kinds import make_config
+from qlda_jax.data.episodes import NO_CHOICE, Sampler
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.learners import optimizers as updating
+from qlda_jax.learners.acting import fresh_minds
+from qlda_jax.learners.td import rates_at
+from qlda_jax.runs.exploration import make_exploration
+from qlda_jax.runs.games.source import make_player
+from qlda_jax.runs.kinds import make_config
+from qlda_jax.runs.snapshot import add_episodes, initial_state
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.inference import Inference, infer
-from qlda_jax.training import update as updating
-from qlda_jax.training.acting import fresh_minds
-from qlda_jax.training.batching import Program
-from qlda_jax.training.episodes import NO_CHOICE, Sampler
-from qlda_jax.training.exploration import make_exploration
-from qlda_jax.training.game_course import make_player
-from qlda_jax.training.learner import rates_at
-from qlda_jax.training.state import add_episodes, initial_state
 
 _WINDOW, _LANES, _UPDATES, _TOPICS, _PRIOR = 8, 16, 16, 20, 0.1
 

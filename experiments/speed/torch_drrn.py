@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 import torch
 
-from qlda_jax.games.lockstep import Transcript, play_episodes
-from qlda_jax.games.simulator import Simulator
+from qlda_jax.envs.lockstep import Transcript, play_episodes
+from qlda_jax.envs.simulator import Simulator
 from qlda_jax.text.tokens import tokenize
 
 _UNITS, _MOST_WORDS, _DISCOUNT, _EPISODES = 100, 4096, 0.9, 200

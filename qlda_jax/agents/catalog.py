@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
-from qlda_jax import plugins
+from qlda_jax._util import plugins
+from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Agent
 from qlda_jax.agents.qlda import QLda
-from qlda_jax.config import Config
-from qlda_jax.errors import QldaError
+from qlda_jax.runs.config import Config
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Inference
 

@@ -13,12 +13,12 @@ from absl import flags
 
 from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
-from qlda_jax.config import READING_SETTINGS
-from qlda_jax.games.catalog import open_game
-from qlda_jax.games.contract import check_contract, story_warnings
-from qlda_jax.games.simulator import Simulator
-from qlda_jax.games.solver import solve
-from qlda_jax.games.story import Story
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.envs.contract import check_contract, story_warnings
+from qlda_jax.envs.simulator import Simulator
+from qlda_jax.envs.stories.solver import solve
+from qlda_jax.envs.stories.story import Story
+from qlda_jax.runs.config import READING_SETTINGS
 from qlda_jax.text.tokens import tokenize
 
 _NUM_EPISODES = 200

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from qlda_jax._util.errors import at
+from qlda_jax._util.printable import shorten
 from qlda_jax.cli.terminal import say
-from qlda_jax.config import LogsConfig
-from qlda_jax.errors import at
-from qlda_jax.logs import columns
+from qlda_jax.data.splits import TEST, TRAIN, VALIDATION
+from qlda_jax.data.tables import list_names
 from qlda_jax.logs.dataset import Survey, located
 from qlda_jax.logs.grouping import Split
+from qlda_jax.logs.importing import columns
+from qlda_jax.logs.importing.reading import Logs
 from qlda_jax.logs.notes import counted
-from qlda_jax.logs.reading import Logs
-from qlda_jax.printable import shorten
-from qlda_jax.splits import TEST, TRAIN, VALIDATION
-from qlda_jax.tables import list_names
+from qlda_jax.runs.config import LogsConfig
 
 _MOST_STEPS, _MOST_CHARACTERS, _MOST_VALUES = 8, 300, 10
 

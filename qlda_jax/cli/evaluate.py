@@ -32,7 +32,7 @@ def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "workdir")
     options.config_of(given)
-    from qlda_jax.training import runs
+    from qlda_jax.runs import api as runs
 
     as_json = given.pop("json", False)
     score = runs.evaluate(**given)

@@ -11,9 +11,9 @@ from typing import Any
 
 from absl import flags
 
-from qlda_jax import files
+from qlda_jax._util import files
+from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import explain, options, terminal
-from qlda_jax.errors import QldaError
 
 
 def define(values: flags.FlagValues) -> None:
@@ -33,7 +33,7 @@ def run(given: dict[str, Any]) -> None:
     if "output" in given:
         raise flags.Error("--output goes with --apply")
     started, config = time.perf_counter(), options.config_of(given, "label")
-    from qlda_jax.labeling import runs
+    from qlda_jax.tutorial.labeling import runs
 
     with explain.afterwards(given):
         with terminal.progress(config.num_replays, "reading") as show:
@@ -51,7 +51,7 @@ def _apply(given: dict[str, Any]) -> None:
     output = pathlib.Path(given["output"]).expanduser() if "output" in given else None
     if output and output.exists():
         raise QldaError(f"{output} exists; choose another name")
-    from qlda_jax.labeling import runs
+    from qlda_jax.tutorial.labeling import runs
 
     rows = runs.apply_labels(given["workdir"], given["apply"], **options.opening(given))
     if output:

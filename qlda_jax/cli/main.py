@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import check, evaluate, explain, fit, label, options, play, rank, sweep, train
 from qlda_jax.cli.terminal import say
-from qlda_jax.errors import QldaError
 from qlda_jax.version import VERSION
 
 COMMANDS = {

@@ -6,10 +6,10 @@ from typing import Any
 
 from absl import flags
 
-from qlda_jax.errors import QldaError
-from qlda_jax.games.catalog import BUNDLED, DEFAULT_TIMEOUT
-from qlda_jax.kinds import KINDS, make_config, settings_of
-from qlda_jax.settings import fields_of, own_settings
+from qlda_jax._util.errors import QldaError
+from qlda_jax._util.settings import fields_of, own_settings
+from qlda_jax.envs.catalog import BUNDLED, DEFAULT_TIMEOUT
+from qlda_jax.runs.kinds import KINDS, make_config, settings_of
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,

@@ -14,15 +14,15 @@ from absl import flags
 
 from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
-from qlda_jax.games.catalog import open_game
-from qlda_jax.games.lockstep import Transcript, play_episodes
-from qlda_jax.games.protocol import Turn
-from qlda_jax.games.simulator import LocalSimulator
-from qlda_jax.games.story import Story, StoryGame
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.envs.lockstep import Transcript, play_episodes
+from qlda_jax.envs.protocol import Turn
+from qlda_jax.envs.simulator import LocalSimulator
+from qlda_jax.envs.stories.story import Story, StoryGame
 
 if TYPE_CHECKING:
     from qlda_jax.explain.names import Names
-    from qlda_jax.training.policy import Policy
+    from qlda_jax.runs.policy.policy import Policy
 
 
 def define(values: flags.FlagValues) -> None:
@@ -39,7 +39,7 @@ def run(given: dict[str, Any]) -> None:
     policy = names = None
     if "workdir" in given:
         from qlda_jax.explain.names import Names
-        from qlda_jax.training import runs
+        from qlda_jax.runs import api as runs
 
         policy = runs.load(given["workdir"], **options.opening(given))
         names = Names(policy, pathlib.Path(given["workdir"]).expanduser())

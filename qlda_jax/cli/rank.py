@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from qlda_jax import tables
+from qlda_jax._util.errors import QldaError, at
 from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
-from qlda_jax.errors import QldaError, at
+from qlda_jax.data import tables
 
 if TYPE_CHECKING:
     from qlda_jax.logs.ranking import Ranked
@@ -44,7 +44,7 @@ def run(given: dict[str, Any]) -> None:
         options.require(given, "candidate")
     from qlda_jax.explain.names import Names
     from qlda_jax.logs.ranking import Ranker
-    from qlda_jax.training.run_directory import RunDirectory
+    from qlda_jax.runs.directory import RunDirectory
 
     ranker = Ranker(given["workdir"], **options.opening(given))
     directory = RunDirectory(given["workdir"])

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
+from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import options, terminal
-from qlda_jax.errors import QldaError
-from qlda_jax.kinds import KINDS, settings_of
+from qlda_jax.runs.kinds import KINDS, settings_of
 from qlda_jax.sweeps.grid import Member, make_members
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from qlda_jax.kinds import KINDS
-from qlda_jax.printable import printable
+from qlda_jax._util.printable import printable
+from qlda_jax.runs.kinds import KINDS
 
 Show = Callable[..., None]
 _PLAIN_SCORES = ("return", "episode", "cut_off", "second", "trained")

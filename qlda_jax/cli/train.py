@@ -21,7 +21,7 @@ def run(given: dict[str, Any]) -> None:
     """Runs the command."""
     options.require(given, "game", "workdir")
     started, config = time.perf_counter(), options.config_of(given, "game")
-    from qlda_jax.training import runs
+    from qlda_jax.runs import api as runs
 
     with explain.afterwards(given):
         with terminal.progress(config.num_replays) as show:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from qlda_jax import files
-from qlda_jax.games.catalog import open_game
+from qlda_jax._util import files
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.learners import algorithm as trainer
 from qlda_jax.logs.effects.search import find_effects
+from qlda_jax.runs.directory import Record, RunDirectory
+from qlda_jax.runs.games.source import make_player
+from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.text.bags import Sides
-from qlda_jax.training import trainer
-from qlda_jax.training.game_course import make_player
-from qlda_jax.training.policy import Policy
-from qlda_jax.training.run_directory import Record, RunDirectory
 
 _LATER = "Repeat the run's train command{}, which {}then asks the game, and make the report again."
 

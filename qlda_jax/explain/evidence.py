@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from qlda_jax.data.episodes import Episodes
+from qlda_jax.runs.policy.policy import Policy
+from qlda_jax.runs.policy.streams import Shape, Trace, trace, usual_shape
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
-from qlda_jax.training.episodes import Episodes
-from qlda_jax.training.policy import Policy
-from qlda_jax.training.streams import Shape, Trace, trace, usual_shape
 
 _MOST_STEPS = 20_000
 

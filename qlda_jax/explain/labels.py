@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qlda_jax._util.printable import shorten
 from qlda_jax.explain.evidence import Usage
-from qlda_jax.printable import shorten
 from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
 from qlda_jax.text.words import is_telling, locate
 

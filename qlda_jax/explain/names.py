@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import yaml
 
+from qlda_jax._util.errors import QldaError, at
+from qlda_jax._util.printable import number, shorten
 from qlda_jax.agents.qlda import QLda
-from qlda_jax.errors import QldaError, at
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.labels import Labels, label_topics
-from qlda_jax.printable import number, shorten
+from qlda_jax.runs.policy.causes import Cause
+from qlda_jax.runs.policy.policy import Policy
+from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.words import excerpt
-from qlda_jax.training.causes import Cause
-from qlda_jax.training.policy import Policy
-from qlda_jax.training.reasons import Reasons
 
 NAMES_FILE = "topic_names.yaml"
 LETTERS = Sides("S", "A")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from qlda_jax import figures
+from qlda_jax._util import figures
+from qlda_jax._util.printable import printable
 from qlda_jax.explain.names import LETTERS, Names
 from qlda_jax.explain.viewer import Shown
-from qlda_jax.kinds import Kind
-from qlda_jax.printable import printable
+from qlda_jax.runs.kinds import Kind
 
 Row = dict[str, Any]
 Axis = Sequence[tuple[int, int]]  # Topics as (side, id).

@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 
+from qlda_jax._util.figures import COLORS
+from qlda_jax._util.printable import number, printable, shorten
 from qlda_jax.explain.viewer import NUM_COLORS
-from qlda_jax.figures import COLORS
-from qlda_jax.printable import number, printable, shorten
-from qlda_jax.training.run_directory import SIGNATURE
+from qlda_jax.runs.directory import SIGNATURE
 
 _PAGE = pathlib.Path(__file__).parent / "page"
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from qlda_jax.data.episodes import NO_CHOICE
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import LETTERS
 from qlda_jax.logs.stored import HeldOut
-from qlda_jax.training.episodes import NO_CHOICE
 
 
 def step_rows(evidence: Evidence, own: HeldOut | None, verbatim: bool) -> Iterator[dict[str, Any]]:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from qlda_jax._util.printable import shorten
 from qlda_jax.explain.names import Names
-from qlda_jax.printable import shorten
+from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import counts_of
 from qlda_jax.topics.fitting import word_weights
-from qlda_jax.training.policy import Policy
 
 _NUM_WORDS, _NUM_EXAMPLES = 20, 3
 _EXAMPLE_LENGTH = 300

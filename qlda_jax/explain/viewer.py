@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlda_jax import figures
+from qlda_jax._util import figures
+from qlda_jax._util.printable import shorten
+from qlda_jax.data import export
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import Names
-from qlda_jax.printable import shorten
+from qlda_jax.runs.games.players import Played
+from qlda_jax.runs.policy.policy import Policy
+from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.words import locate
-from qlda_jax.training import export
-from qlda_jax.training.players import Played
-from qlda_jax.training.policy import Policy
-from qlda_jax.training.reasons import Reasons
 
 _NUM_EACH = 3
 _MOST_STEPS = 40  # Of a longer episode, the first and the last half of this many are shown.

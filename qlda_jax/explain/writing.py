@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from qlda_jax import files
-from qlda_jax.errors import QldaError
+from qlda_jax._util import files
+from qlda_jax._util.errors import QldaError
 from qlda_jax.explain import asking, plots, privacy, viewer, walkthrough
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import Names
 from qlda_jax.explain.rendering import render
 from qlda_jax.explain.steps import step_rows
 from qlda_jax.explain.topics import Topic, list_topics, most_active
-from qlda_jax.kinds import KINDS
 from qlda_jax.logs import stored
 from qlda_jax.logs.dataset import Part
-from qlda_jax.training import runs
-from qlda_jax.training.course import Workdir
-from qlda_jax.training.policy import Policy
-from qlda_jax.training.run_directory import Record, RunDirectory
+from qlda_jax.runs import api as runs
+from qlda_jax.runs.directory import Record, RunDirectory
+from qlda_jax.runs.kinds import KINDS
+from qlda_jax.runs.loop import Workdir
+from qlda_jax.runs.policy.policy import Policy
 
 _MOST_IN_VALUES, _MOST_IN_CHAIN = 20, 12  # Topics of one side in each heat map.
 _CLAIMS = ("findings", "route", "missing")  # What findings.json holds.

@@ -7,7 +7,7 @@ import scipy.stats
 
 from qlda_jax.logs import ridge
 from qlda_jax.logs.dataset import Dataset
-from qlda_jax.training.course import exhibit
+from qlda_jax.runs.loop import exhibit
 
 _MOST_STEPS = 8
 _LEAST_EPISODES = 20  # For a step to get a row.

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 
+from qlda_jax.data.episodes import Episodes
 from qlda_jax.text.bags import Sides, ranges
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.episodes import Episodes
 
 _FEW = 10  # Episodes. Wording that more of them use is stock.
 _LEAST_PHRASES = 4  # Rare ones that near-copies share.

@@ -9,22 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax import tables
-from qlda_jax.config import LogsConfig
-from qlda_jax.errors import QldaError, at
-from qlda_jax.logs.chats import INSTRUCTIONS, skipped_roles
+from qlda_jax._util.errors import QldaError, at
+from qlda_jax.data import tables
+from qlda_jax.data.episodes import Episodes
+from qlda_jax.data.splits import TEST, TRAIN, VALIDATION, TooFewGroups
 from qlda_jax.logs.copies import find_copies, joined
 from qlda_jax.logs.grouping import Split, split_logs
+from qlda_jax.logs.importing.chats import INSTRUCTIONS, skipped_roles
+from qlda_jax.logs.importing.reading import Logs, read_logs
 from qlda_jax.logs.notes import LEFT_OUT
 from qlda_jax.logs.people import AGENT, CUSTOMER
-from qlda_jax.logs.reading import Logs, read_logs
 from qlda_jax.logs.stored import HeldOut
-from qlda_jax.splits import TEST, TRAIN, VALIDATION, TooFewGroups
+from qlda_jax.runs.config import LogsConfig
+from qlda_jax.runs.games.players import Played
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
-from qlda_jax.training.episodes import Episodes
-from qlda_jax.training.players import Played
 
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.

@@ -11,25 +11,25 @@ from typing import Any
 import jax
 import numpy as np
 
-from qlda_jax import tables
+from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.config import READING_SETTINGS, LogsConfig
-from qlda_jax.errors import QldaError
+from qlda_jax.data import tables
+from qlda_jax.learners.acting import fresh_minds
+from qlda_jax.learners.targets import TargetRule, compute_targets
+from qlda_jax.learners.td import Descent, Stream, decay
+from qlda_jax.learners.words import Reader
 from qlda_jax.logs import accuracy, stored
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset, located
+from qlda_jax.runs.config import READING_SETTINGS, LogsConfig
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.games.players import Sizes
+from qlda_jax.runs.loop import Course, Row, Source, Workdir, conduct
+from qlda_jax.runs.policy.streams import Shape, Streams, trace, usual_shape
+from qlda_jax.runs.snapshot import TrainState, check_finite, initial_state, make_room
+from qlda_jax.runs.stored_state import restore_state, save_state
 from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.training.acting import fresh_minds
-from qlda_jax.training.course import Course, Row, Source, Workdir, conduct
-from qlda_jax.training.learner import Descent, Stream, decay
-from qlda_jax.training.players import Sizes
-from qlda_jax.training.reading import Reader
-from qlda_jax.training.run_directory import RunDirectory
-from qlda_jax.training.state import TrainState, check_finite, initial_state, make_room
-from qlda_jax.training.stored_state import restore_state, save_state
-from qlda_jax.training.streams import Shape, Streams, trace, usual_shape
-from qlda_jax.training.targets import TargetRule, compute_targets
 
 _LEAST_UPDATES = 48  # A replay goes through small logs several times.
 _PLENTY = 250  # Updates in an epoch.

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax import splits, tables
-from qlda_jax.config import LogsConfig
-from qlda_jax.errors import QldaError
+from qlda_jax._util.errors import QldaError
+from qlda_jax.data import splits, tables
+from qlda_jax.data.splits import TEST, TRAIN, VALIDATION
 from qlda_jax.logs import people
 from qlda_jax.logs.copies import joined
+from qlda_jax.logs.importing.reading import Logs
 from qlda_jax.logs.notes import Notes, counted
-from qlda_jax.logs.reading import Logs
-from qlda_jax.splits import TEST, TRAIN, VALIDATION
+from qlda_jax.runs.config import LogsConfig
 
 _LEAST_GROUPS = 10  # After a grouping that the user did not ask for.
 _FEW_TEST_GROUPS = 8

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax import tables
+from qlda_jax.data import tables
 
 CUSTOMER, AGENT, EITHER = "customer", "agent", "either"
 _WORDS = {

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlda_jax.config import LogsConfig
-from qlda_jax.errors import QldaError
-from qlda_jax.logs import chats
+from qlda_jax._util.errors import QldaError
+from qlda_jax.logs.importing import chats
+from qlda_jax.runs import api as runs
+from qlda_jax.runs.config import LogsConfig
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.loop import Workdir
+from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
-from qlda_jax.training import runs
-from qlda_jax.training.course import Workdir
-from qlda_jax.training.reasons import Reasons
-from qlda_jax.training.run_directory import RunDirectory
 
 _NUM_PROBES = 200
 _RARE_SHARE = 0.05

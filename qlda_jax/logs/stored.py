@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlda_jax import files
-from qlda_jax.config import LogsConfig
-from qlda_jax.errors import QldaError, at
-from qlda_jax.logs.reading import read_logs
-from qlda_jax.training import export
-from qlda_jax.training.players import Played
-from qlda_jax.training.run_directory import RunDirectory
+from qlda_jax._util import files
+from qlda_jax._util.errors import QldaError, at
+from qlda_jax.data import export
+from qlda_jax.logs.importing.reading import read_logs
+from qlda_jax.runs.config import LogsConfig
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.games.players import Played
 
 _SOURCE_STEP = "source_step"
 

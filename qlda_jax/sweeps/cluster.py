@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 
-from qlda_jax.errors import QldaError
+from qlda_jax._util.errors import QldaError
 
 # A process that has finished its members waits this long for the slowest one.
 _FINISH_SECONDS = 30 * 24 * 3600

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qlda_jax import figures
+from qlda_jax._util import figures
 from qlda_jax.sweeps.grid import describe
 from qlda_jax.sweeps.results import Group, interval
 

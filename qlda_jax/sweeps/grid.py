@@ -7,9 +7,9 @@ import urllib.parse
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from qlda_jax.errors import QldaError
-from qlda_jax.games.catalog import name_of
-from qlda_jax.kinds import make_config
+from qlda_jax._util.errors import QldaError
+from qlda_jax.envs.catalog import name_of
+from qlda_jax.runs.kinds import make_config
 
 MAX_MEMBERS = 10_000
 Axes = Mapping[str, Iterable[Any]]

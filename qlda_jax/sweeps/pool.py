@@ -9,11 +9,11 @@ from typing import Any
 
 import jax
 
-from qlda_jax import signals
+from qlda_jax._util import signals
+from qlda_jax._util.compiling import Cohort
 from qlda_jax.agents.catalog import make_agent
-from qlda_jax.games.catalog import name_of
+from qlda_jax.envs.catalog import name_of
 from qlda_jax.sweeps.grid import Member
-from qlda_jax.training.batching import Cohort
 
 _MOST_PER_DEVICE = 64
 # With the game and the agent, these fix the shapes and the order of a run's compiled calls.

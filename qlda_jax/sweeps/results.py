@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.stats
 
-from qlda_jax.kinds import KINDS, Kind
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.kinds import KINDS, Kind
 from qlda_jax.sweeps.grid import Member, describe
-from qlda_jax.training.run_directory import RunDirectory
 
 _SIGNIFICANCE = 0.05
 

@@ -5,20 +5,20 @@ import pathlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from qlda_jax import files
-from qlda_jax.errors import QldaError, require_extra
-from qlda_jax.games.catalog import DEFAULT_TIMEOUT, GameSource
-from qlda_jax.labeling.runs import Labelling
+from qlda_jax._util import files
+from qlda_jax._util.errors import QldaError, require_extra
+from qlda_jax.data.tables import Data
+from qlda_jax.envs.catalog import DEFAULT_TIMEOUT, GameSource
 from qlda_jax.logs.fitting import Logged
+from qlda_jax.runs.directory import SWEEP_FILE, Record, RunDirectory
+from qlda_jax.runs.games.source import Playing
+from qlda_jax.runs.loop import Row, Source, Workdir, conduct
 from qlda_jax.sweeps import pool
 from qlda_jax.sweeps.cluster import Cluster, joined
 from qlda_jax.sweeps.curves import plot_curves
 from qlda_jax.sweeps.grid import Axes, Member, make_members
 from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
-from qlda_jax.tables import Data
-from qlda_jax.training.course import Row, Source, Workdir, conduct
-from qlda_jax.training.game_course import Playing
-from qlda_jax.training.run_directory import SWEEP_FILE, Record, RunDirectory
+from qlda_jax.tutorial.labeling.runs import Labelling
 
 _OUTPUTS = ("results.csv", "members.csv", "curves.png")
 _MOST_THREADS = 1024

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qlda_jax.errors import QldaError
+from qlda_jax._util.errors import QldaError
 from qlda_jax.text.bags import Bag, Sides, capacity, ranges
 from qlda_jax.text.tokens import Tokenizer, tokenize
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import regex
 
-from qlda_jax import plugins
-from qlda_jax.errors import QldaError, require_extra
+from qlda_jax._util import plugins
+from qlda_jax._util.errors import QldaError, require_extra
 
 Tokenizer = Callable[[str], list[str]]
 

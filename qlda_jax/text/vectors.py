@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from qlda_jax.errors import QldaError, at
+from qlda_jax._util.errors import QldaError, at
 
 HUB_PREFIX = "hf:"
 _LEAST_SIMILARITY = 0.45

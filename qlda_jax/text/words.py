@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import regex
 
-from qlda_jax.printable import shorten
+from qlda_jax._util.printable import shorten
 from qlda_jax.text.tokens import Tokenizer, fold, tokenize
 
 # Only what is shown depends on this list. In other languages, rarity does its work.

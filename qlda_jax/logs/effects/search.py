@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from qlda_jax._util.printable import shorten
+from qlda_jax.data.episodes import Episodes
 from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.phrases import Phrases
-from qlda_jax.printable import shorten
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
-from qlda_jax.training.episodes import Episodes
 
 _LEAST_GROUPS = 10  # In each half, that say a phrase and that do not.
 _MOST_CLAIMS, _MOST_CUES = 16, 500

@@ -1,0 +1,1 @@
+"""Episodes, tables and splits."""

@@ -1,0 +1,72 @@
+"""The columns that were read, and errors that name a row's place."""
+
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qlda_jax._util.errors import QldaError
+from qlda_jax.data.tables.cells import key_of, number_reader
+from qlda_jax.data.tables.request import Header
+
+
+class Table(NamedTuple):
+    """Some columns of a table. An empty cell is None, or "" in a text file.
+
+    Attributes:
+      columns: By name.
+      lines: Each row's line in its file, or its number.
+      units: What those numbers count, such as "line", each with the row from which it holds.
+      header: All columns, read or not.
+      tags: For some other columns, a number per row that is equal where cells agree; 0 is blank.
+      twins: For a name that two columns bear, the first row that shows it.
+    """
+
+    columns: dict[str, list[Any]]
+    lines: Sequence[int]
+    units: list[tuple[int, str]]
+    header: Header
+    tags: dict[str, np.ndarray]
+    twins: dict[str, int]
+
+    @property
+    def unit(self) -> str:
+        """What `lines` count: "line", "row" or "item"."""
+        return self.units[0][1].split()[-1]
+
+    def find(self, name: str) -> str | None:
+        """Returns the table's own spelling of a column that was read."""
+        if (own := self.header.get(key_of(name))) not in self.columns:
+            return None
+        if own in self.twins:
+            raise self.error(self.twins[own], f"two columns are named {name}")
+        return own
+
+    def place(self, row: int) -> str:
+        """Returns where a row stands, such as "line 7"."""
+        unit = next(unit for start, unit in reversed(self.units) if start <= row)
+        return f"{unit} {self.lines[row]}"
+
+    def error(self, row: int, cause: str) -> QldaError:
+        """Returns an error that names a row's place."""
+        return QldaError(f"{self.place(row)}: {cause}")
+
+    def convert(self, name: str, function: Callable[[Any], Any]) -> list[Any]:
+        """Maps a column. A ValueError's message says what the cell should have been."""
+        values: list[Any] = []
+        try:
+            values.extend(map(function, self.columns[name]))
+        except ValueError as error:
+            cell = self.columns[name][len(values)]
+            shown = "missing" if cell is None else reprlib.repr(cell)
+            raise self.error(len(values), f"{name} is {shown}; expected {error}") from None
+        return values
+
+    def texts(self, name: str) -> set[str]:
+        """Returns the distinct cells of a column that are strings."""
+        return {cell for cell in self.columns[name] if isinstance(cell, str)}
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Returns a column of finite numbers, with NaN for blanks. Decimal commas are read."""
+        return np.array(self.convert(name, number_reader(self.texts(name))))

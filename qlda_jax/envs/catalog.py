@@ -1,0 +1,126 @@
+"""Opens the game that a name or a path stands for."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import pathlib
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+
+from qlda_jax._util import plugins
+from qlda_jax._util.errors import QldaError, at, require_extra
+from qlda_jax.envs.child.text_games_bridge import GAMES as TEXT_GAMES
+from qlda_jax.envs.graphs.game import open_graph
+from qlda_jax.envs.protocol import Game
+from qlda_jax.envs.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
+from qlda_jax.envs.stories.script import read_script
+from qlda_jax.envs.stories.story import Story, build_story
+
+BUNDLED = {path.stem: path for path in (pathlib.Path(__file__).parent / "stories").glob("*.yaml")}
+DEFAULT_TIMEOUT = 30.0
+GameSource = str | os.PathLike[str] | Callable[[], Game]
+
+
+def name_of(game: GameSource) -> str:
+    """Returns the name under which a game is recorded."""
+    if callable(game):
+        named = getattr(game, "func", game)  # Looks through functools.partial.
+        named = named if hasattr(named, "__qualname__") else type(named)
+        return f"{plugins.PREFIX}{named.__module__}:{named.__qualname__}"
+    return os.fspath(game)
+
+
+@contextlib.contextmanager
+def open_game(
+    game: GameSource,
+    python: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    max_steps: int = 0,
+) -> Iterator[Story | Simulator]:
+    """Opens a game, and closes it afterwards.
+
+    Args:
+      game: A name, a file, or a function that makes a `Game`.
+      python: The interpreter of an outside game's process.
+      timeout: The seconds that process may take to answer.
+      max_steps: If not 0, replaces the game's own time limit.
+    """
+    name = name_of(game)
+    if not 0 < timeout < 1e9:
+        raise QldaError(f"game_timeout must be a positive number of seconds, not {timeout}")
+    simulator: Simulator
+    if callable(game):
+        simulator = LocalSimulator(name, game)
+    elif name.startswith("kg:"):
+        with at(name):
+            simulator = open_graph(name)
+    elif found := _outside_game(name):
+        identity, launch = found
+        simulator = ChildSimulator(
+            name, identity, launch._replace(python=python or launch.python), timeout
+        )
+    else:
+        yield _story(name, max_steps)
+        return
+    with contextlib.closing(simulator):
+        simulator.max_steps = max_steps or simulator.max_steps
+        yield simulator
+
+
+def _story(name: str, max_steps: int) -> Story:
+    path = BUNDLED.get(name) or pathlib.Path(name).expanduser()
+    if not path.is_file():
+        raise QldaError(f"{name}: no such story file; bundled stories: {', '.join(BUNDLED)}")
+    script = read_script(path)
+    with at(path):
+        return build_story(dataclasses.replace(script, max_steps=max_steps or script.max_steps))
+
+
+def _outside_game(name: str) -> tuple[str, Launch] | None:
+    """Returns what identifies the game wherever its files lie, and how to launch it."""
+    kind, _, rest = name.partition(":")
+    if name.startswith(plugins.PREFIX):
+        plugin = plugins.parse_plugin(name)
+        # The script's folder is on our path alone; the child finds the rest by itself.
+        launch = Launch(sys.executable, [plugin.folder, sys.path[0]], *plugin[1:], [])
+        return f"{plugins.PREFIX}{plugin.module}:{plugin.factory}", launch
+    with at(name):
+        if kind == "text-games":
+            return _text_games(rest)
+        if kind == "twx":
+            return name, _express(rest)
+        if name.lower().endswith(".z8"):
+            return _textworld(pathlib.Path(name).expanduser())
+    return None
+
+
+def _text_games(rest: str) -> tuple[str, Launch]:
+    checkout, _, game = rest.rpartition(":")
+    if not checkout or game.lower() not in TEXT_GAMES:
+        raise QldaError(f"expected text-games:CHECKOUT:NAME, NAME being {' or '.join(TEXT_GAMES)}")
+    folder = pathlib.Path(checkout).expanduser().resolve() / "simulators"
+    if not (folder / "MySimulator.py").is_file():
+        raise QldaError(f"{checkout} has no simulators/MySimulator.py")
+    path = [str(CHILD_FOLDER), str(folder)]
+    return game.lower(), Launch("python2.7", path, "text_games_bridge", "Bridge", [game.lower()])
+
+
+def _express(rest: str) -> Launch:
+    require_extra("textworld_express", extra="twx")
+    if not shutil.which("java"):
+        raise QldaError("TextWorldExpress needs Java, and `java` is not on the PATH")
+    game, _, options = rest.partition(":")
+    parameters = [option for option in options.split(",") if option != "fold=dev"]
+    arguments = [game, ",".join(parameters), "dev" if "fold=dev" in options else "test"]
+    return Launch(sys.executable, [str(CHILD_FOLDER)], "express_bridge", "Bridge", arguments)
+
+
+def _textworld(path: pathlib.Path) -> tuple[str, Launch]:
+    require_extra("textworld", extra="textworld")
+    for needed in (path, path.with_suffix(".json")):
+        if not needed.is_file():
+            raise QldaError(f"{needed} is missing; tw-make writes a .z8 and a .json file")
+    launch = Launch(sys.executable, [str(CHILD_FOLDER)], "textworld_bridge", "Bridge", [str(path)])
+    return hashlib.sha256(path.read_bytes()).hexdigest(), launch

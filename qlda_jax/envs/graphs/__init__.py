@@ -1,0 +1,1 @@
+"""Knowledge graphs as games."""

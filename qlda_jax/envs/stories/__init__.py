@@ -1,0 +1,1 @@
+"""Stories: their files, their rules and their solver."""

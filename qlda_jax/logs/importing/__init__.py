@@ -1,0 +1,1 @@
+"""Turns exported chats and tables into episodes."""

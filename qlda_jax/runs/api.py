@@ -1,0 +1,156 @@
+"""Training, scoring and loading a run on a game: the Python API, which the commands also use."""
+
+import dataclasses
+import os
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+from qlda_jax._util import plugins
+from qlda_jax.agents.catalog import make_agent
+from qlda_jax._util.errors import QldaError
+from qlda_jax.envs.catalog import DEFAULT_TIMEOUT
+from qlda_jax.envs.catalog import GameSource
+from qlda_jax.envs.catalog import open_game
+from qlda_jax.runs.kinds import make_config
+from qlda_jax.text.vectors import nearest_known
+from qlda_jax.text.vectors import open_vectors
+from qlda_jax.data import export as exporting
+from qlda_jax.learners import algorithm as trainer
+from qlda_jax.runs.loop import Row
+from qlda_jax.runs.loop import Workdir
+from qlda_jax.runs.loop import conduct
+from qlda_jax.runs.games.source import Playing
+from qlda_jax.runs.games.source import make_player
+from qlda_jax.runs.policy.policy import Policy
+from qlda_jax.runs.directory import Record
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.stored_state import restore_state
+
+
+def train(
+    game: GameSource,
+    workdir: Workdir,
+    *,
+    game_python: str | None = None,
+    game_timeout: float = DEFAULT_TIMEOUT,
+    tensorboard: bool = False,
+    on_replay: Callable[[Row], None] = lambda row: None,
+    started: float | None = None,
+    **settings: Any,
+) -> Row:
+    """Trains an agent, or resumes or extends the run in `workdir`.
+
+    Args:
+      game: A name, a file, or a function that makes a `Game`.
+      workdir: The run directory.
+      game_python: The interpreter of an outside game's process.
+      game_timeout: The seconds that process may take to answer.
+      tensorboard: Whether to log the metrics for TensorBoard too.
+      on_replay: Called with each new row of metrics.jsonl.
+      started: The `time.perf_counter()` from which `wall_seconds` counts, if not now.
+      **settings: Fields of `Config`.
+
+    Returns:
+      The content of summary.json.
+    """
+    source = Playing(game, game_python, game_timeout)
+    return conduct(source, workdir, settings, tensorboard, on_replay, started)
+
+
+def evaluate(
+    workdir: Workdir,
+    game: GameSource | None = None,
+    *,
+    eval_episodes: int | None = None,
+    seed: int | None = None,
+    max_steps: int | None = None,
+    repeat_penalty: float | None = None,
+    export: Workdir | None = None,
+    random: bool = False,
+    game_python: str | None = None,
+    game_timeout: float = DEFAULT_TIMEOUT,
+    **opening: str | None,
+) -> Row:
+    """Scores a run's greedy policy, on its own game or another. The run is not changed.
+
+    A game that is code must be named here, even if it is the run's own. Settings left at None
+    are the run's. `export` names a new file for the episodes, as logs that `fit` reads, and
+    `random` plays at random instead. Other keywords are those of `load`.
+    """
+    policy = load(workdir, **opening)
+    changes: dict[str, Any] = {
+        "eval_episodes": eval_episodes,
+        "seed": seed,
+        "max_steps": max_steps,
+        "repeat_penalty": repeat_penalty,
+    }
+    changes = {name: value for name, value in changes.items() if value is not None}
+    make_config(changes)
+    config = dataclasses.replace(policy.config, **changes)
+    write = exporting.writer_for(pathlib.Path(export).expanduser()) if export else None
+    with open_game(
+        game or own_game(workdir), game_python, game_timeout, config.max_steps
+    ) as opened:
+        player = make_player(opened, config)
+        score = trainer.evaluate(policy.state, policy.agent, config, player, random, write)
+    score.pop("exhibits", None)
+    return score
+
+
+def load(
+    workdir: Workdir,
+    *,
+    agent: str | None = None,
+    tokenizer: str | None = None,
+    vectors: str | None = None,
+) -> Policy:
+    """Returns a run's policy.
+
+    Args:
+      workdir: The run directory.
+      agent: Required if the run's agent is a `python:MODULE:FACTORY`: that name.
+      tokenizer: The same for its tokeniser.
+      vectors: A GloVe-format file or `hf:MODEL`, by which unknown words are read as known ones.
+    """
+    directory = RunDirectory(workdir)
+    record = directory.read_record()
+    if record.kind == "label":
+        raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
+    config = trusted_config(directory, record, agent=agent, tokenizer=tokenizer)
+    q_function = make_agent(config)
+    if not (state := restore_state(directory, q_function, config)):
+        raise QldaError(f"{directory.path}: the run has no checkpoint yet")
+    if vectors:
+        table = open_vectors(os.fspath(vectors))
+        for side in state.met:
+            side.stand_in = nearest_known(table, side.vocabulary)
+    return Policy(q_function, config, state)
+
+
+def trusted_config(directory: RunDirectory, record: Record, **given: str | None) -> Any:
+    """Returns a run's settings. Those among `given` that name code must come from the user."""
+    for name, value in given.items():
+        if value is None and (recorded := getattr(record.config, name)).startswith(plugins.PREFIX):
+            raise QldaError(
+                f"{directory.path} was trained with {recorded}. A run directory never starts "
+                f"code: pass the {name} with --{name} if you trust it"
+            )
+    chosen = {name: value for name, value in given.items() if value}
+    return make_config(vars(record.config) | chosen, record.kind)
+
+
+def own_game(workdir: Workdir) -> str:
+    """Returns the game that a run was trained on, unless opening it would run its author's code."""
+    directory = RunDirectory(workdir)
+    record = directory.read_record()
+    if record.kind != "game":
+        raise QldaError(f"{directory.path} did not learn from a game; name one with --game")
+    if directory.story.is_file():
+        return str(directory.story.absolute())
+    if record.game.startswith(("twx:", "kg:")):
+        return record.game
+    raise QldaError(
+        f"{directory.path} was trained on {record.game}. A run directory never starts code: "
+        "pass the game with --game if you trust it"
+    )

@@ -1,0 +1,128 @@
+"""Saves and restores trees of arrays with orbax, as one flat dictionary with a digest."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import pathlib
+import shutil
+import threading
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from qlda_jax._util.errors import QldaError
+
+_NUM_KEPT = 2
+_ARCHIVE = "arrays.npz"
+_turn = threading.Lock()  # Orbax numbers its operations for the whole process.
+_log = logging.getLogger(__name__)
+
+
+class Checkpoint(NamedTuple):
+    """A sound checkpoint in `folder`."""
+
+    folder: pathlib.Path
+    facts: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def fill(self, tree: Any) -> Any:
+        """Returns `tree` with the stored arrays. A `ShapeDtypeStruct` leaf demands its shape."""
+
+        def stored(path: Any, like: Any) -> Any:
+            array, shaped = self.arrays.get(_name(path)), isinstance(like, jax.ShapeDtypeStruct)
+            if array is None or (shaped and like.shape != array.shape):
+                cause = f"{_name(path)} does not fit the agent of config.json"
+                raise QldaError(f"{self.folder}: {cause}")
+            return jax.device_put(array) if shaped else array
+
+        return jax.tree.map_with_path(stored, tree)
+
+
+def saved_replays(folder: pathlib.Path) -> list[int]:
+    """Returns the numbers of the complete checkpoints, newest first."""
+    return sorted((int(p.name) for p in folder.glob("*") if p.name.isdecimal()), reverse=True)
+
+
+def save(folder: pathlib.Path, number: int, tree: Any, facts: dict[str, Any]) -> None:
+    """Writes arrays and JSON facts atomically, and only then removes older checkpoints."""
+    arrays = {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+    arrays["digest"] = _digest(arrays)
+    try:
+        with _turn:
+            # A checkpoint can exist under this number only if it was damaged.
+            _checkpointer(_Archive()).save(
+                folder.resolve() / str(number), _Arrays(arrays), force=True
+            )
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error).split(" [")[0]
+        for draft in folder.glob(f"{number}.*"):
+            shutil.rmtree(draft, ignore_errors=True)
+        raise QldaError(f"{folder}: cannot save a checkpoint: {cause}") from None
+    kept = [saved for saved in saved_replays(folder) if saved <= number][:_NUM_KEPT]
+    for path in folder.iterdir():
+        name, _, unfinished = path.name.partition(".")
+        if name.isdecimal() and path.is_dir() and (unfinished or int(name) not in kept):
+            shutil.rmtree(path)
+
+
+def newest(folder: pathlib.Path) -> Checkpoint | None:
+    """Returns the newest sound checkpoint, or None if none was ever saved."""
+    numbers = saved_replays(folder)
+    for number in numbers:
+        if arrays := _read(folder.resolve() / str(number)):
+            return Checkpoint(folder, json.loads(arrays["facts"].tobytes()), arrays)
+        _log.warning("%s is damaged; trying the checkpoint before it", folder / str(number))
+    if numbers:
+        raise QldaError(f"{folder}: every checkpoint is damaged")
+    return None
+
+
+class _Archive(ocp.CheckpointHandler):
+    """Keeps arrays in one NumPy archive. Orbax's own handler writes in process 0 alone."""
+
+    def save(self, directory: Any, args: "_Arrays") -> None:
+        np.savez(directory / _ARCHIVE, allow_pickle=False, **args.arrays)
+
+    def restore(self, directory: Any, args: Any = None) -> dict[str, np.ndarray]:
+        with np.load(directory / _ARCHIVE) as archive:
+            return dict(archive)
+
+
+@ocp.args.register_with_handler(_Archive, for_save=True, for_restore=True)
+@dataclasses.dataclass
+class _Arrays(ocp.args.CheckpointArgs):
+    arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+def _checkpointer(handler: ocp.CheckpointHandler) -> ocp.Checkpointer:
+    """Returns one that ignores a sweep's other processes, which the v1 interface cannot."""
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(process, {process}, str(process))
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _read(path: pathlib.Path) -> dict[str, np.ndarray] | None:
+    try:
+        with _turn:
+            if (path / "state").is_dir():  # Format 1.
+                arrays = _checkpointer(ocp.PyTreeCheckpointHandler()).restore(path / "state")
+            else:
+                arrays = _checkpointer(_Archive()).restore(path, _Arrays())
+        return arrays if np.array_equal(arrays.pop("digest"), _digest(arrays)) else None
+    except Exception:  # Damage surfaces as almost any error of orbax or of its files' readers.
+        return None
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
+
+
+def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(np.asarray(arrays[name]).tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)

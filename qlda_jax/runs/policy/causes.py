@@ -1,0 +1,181 @@
+"""Which earlier passage, and which word of it, a choice rests on.
+
+The episode is replayed with one passage changed: for another that the game has shown at that
+point, or else for a blank one.
+
+Axes: T steps, B variants of the episode, W word slots.
+"""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlda_jax.agents.base import Agent
+from qlda_jax.agents.base import Memory
+from qlda_jax.agents.base import Params
+from qlda_jax.agents.base import View
+from qlda_jax.envs.protocol import Turn
+from qlda_jax.text.bags import Bag
+from qlda_jax.text.bags import capacity
+from qlda_jax.text.words import is_telling
+from qlda_jax.learners.acting import unroll
+from qlda_jax._util.compiling import compiled
+from qlda_jax.runs.games.outside import view_turns
+from qlda_jax.runs.snapshot import TrainState
+
+REACH = 12  # Steps back.
+_NUM_STAND_INS = 3
+_AT_ONCE = 16
+_NOTABLE = 0.5  # The share of a margin that a cause accounts for.
+_LEAST_EFFECT = 0.05  # In units of Q.
+
+
+class Cause(NamedTuple):
+    """An earlier passage on which a margin rests.
+
+    Attributes:
+      steps_back: 1 is the passage before this one.
+      passage: Its text.
+      word: The word of it whose deletion costs the margin most, of those that `instead` lacks.
+      instead: Another passage that the game has shown at that point; None is a blank one.
+      effect: How much smaller the margin is with `instead` in its place.
+      decisive: Whether the rival would then be the better.
+    """
+
+    steps_back: int
+    passage: str
+    word: str | None
+    instead: str | None
+    effect: float
+    decisive: bool
+
+
+class Past(NamedTuple):
+    """A step that was taken, the memory before it (None at the start), and the one before that."""
+
+    turn: Turn
+    choice: int
+    memory: Memory | None
+    after: tuple[str, str] | None  # The passage and the action.
+
+
+class Recall:
+    """Replays recent steps of an agent, with passages changed."""
+
+    def __init__(self, agent: Agent, state: TrainState, in_units: Callable) -> None:
+        """`in_units` turns differences of Q into margins."""
+        self._agent, self._state, self._in_units = agent, state, in_units
+        self._texts, replay = state.texts.observation, state.replay
+        follows = replay.time > 0
+        self._before = [np.where(follows, np.roll(x, 1), -1) for x in (replay[1], replay.chosen)]
+        self._seen: dict[tuple[str, str] | None, list[str]] = {}
+
+    def cause(self, history: Sequence[Past], turn: Turn, choice: int, rival: int) -> Cause | None:
+        """Returns what most of the margin of `choice` over `rival` rests on, if any one thing."""
+        swaps = [(t, other) for t, past in enumerate(history) for other in self._stand_ins(past)]
+        margins = self._replayer(history, turn, choice, rival)
+        corpus, width = self._state.met.observation, self._state.sizes.width.observation
+        texts = [history[0].turn.text, *(other or "" for _, other in swaps)]
+        margin, *changed = margins(
+            [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width)
+        )
+        effects = np.sign(margin) * (margin - np.array(changed))
+        least = _LEAST_EFFECT * self._state.reward_scale
+        notable = np.flatnonzero(effects > max(_NOTABLE * abs(margin), least))
+        if not len(notable):
+            return None
+        # A passage that the game never shows can upset any memory, so real ones come first.
+        best = max(notable, key=lambda index: (swaps[index][1] is not None, effects[index]))
+        time, instead = swaps[best]
+        passage = history[time].turn.text
+        own = set(corpus.tokenizer(passage)) - set(corpus.tokenizer(instead or ""))
+        words = sorted(word for word in own if corpus.word_id(word) is not None)
+        word = None
+        if words := list(filter(is_telling, words)) or words:
+            bags = corpus.encode([passage] * len(words), len(words), width)
+            kept = bags.words != np.array(list(map(corpus.word_id, words)))[:, None]
+            without = margins([time] * len(words), Bag(bags.words, bags.counts * kept))
+            losses = np.sign(margin) * (margin - without)
+            word = words[losses.argmax()] if losses.max() > 0 else None
+        flips = bool(effects[best] > abs(margin))
+        return Cause(
+            len(history) - time, passage, word, instead, float(margin - changed[best]), flips
+        )
+
+    def _stand_ins(self, past: Past) -> Sequence[str | None]:
+        """Returns the other passages that followed the same choice in training, or a blank."""
+        if past.after not in self._seen:
+            met, replay = self._state.met, self._state.replay
+            ids = [-1, -1]
+            if past.after:
+                ids = [side.ids.get(text, -2) for side, text in zip(met, past.after, strict=True)]
+            here = (self._before[0] == ids[0]) & (self._before[1] == ids[1])
+            counts = collections.Counter(replay.observation[here].tolist())
+            self._seen[past.after] = [self._texts[i] for i, _ in counts.most_common(_NUM_STAND_INS)]
+        others = [text for text in self._seen[past.after] if text != past.turn.text]
+        return others or [None]
+
+    def _replayer(
+        self, history: Sequence[Past], turn: Turn, choice: int, rival: int
+    ) -> Callable[[Sequence[int], Bag], np.ndarray]:
+        """Returns a function of times and passages, which gives the margin with each put in."""
+        agent, state = self._agent, self._state
+        turns, choices = [past.turn for past in history], [past.choice for past in history]
+        two, num_actions = [choice, rival], state.sizes.num_actions
+        if agent.independent_actions:
+            turns = [
+                Turn(own.text, [own.actions[i]]) for own, i in zip(turns, choices, strict=True)
+            ]
+            turn = Turn(turn.text, [turn.actions[i] for i in two])
+            choices, two, num_actions = [0] * len(turns), [0, 1], 2
+        padding = REACH - len(history)  # Only an episode that has just begun has any.
+        turns = [turn] * padding + turns + [turn]
+        num_actions = capacity(max(len(own.actions) for own in turns), num_actions)
+        views, _ = view_turns(turns, state.met, state.sizes.width, num_actions)
+        memory = history[0].memory
+        first = np.arange(REACH + 1) <= (padding if memory is None else -1)
+        memory = jax.device_get(agent.initial_memory()) if memory is None else memory
+        episode = (memory, first, views, np.array([0] * padding + choices + [0]), np.array(two))
+
+        def margins(times: Sequence[int], passages: Bag) -> np.ndarray:
+            found = []
+            for start in range(0, len(times), _AT_ONCE):
+                rows = np.arange(start, start + _AT_ONCE) % len(times)
+                changes = (np.array(times)[rows] + padding, passages.take(rows))
+                found.append(_margins_with(agent, state.policy_params, *episode, *changes))
+            return self._in_units(np.concatenate(found).astype(float))[: len(times)]
+
+        return margins
+
+
+@compiled(num_static=1)
+def _margins_with(
+    agent: Agent,
+    params: Params,
+    memory: Memory,
+    first: chex.Array,
+    views: View,
+    choice: chex.Array,
+    two: chex.Array,
+    times: chex.Array,
+    passages: Bag,
+) -> jax.Array:
+    """Returns Q of one of `two` last actions less the other's, with each passage at its time."""
+    width = max(bag.words.shape[-1] for bag in (views.observation, passages))
+
+    def put(own: jax.Array, new: jax.Array) -> jax.Array:
+        own, new = (jnp.pad(x, ((0, 0), (0, width - x.shape[1]))) for x in (own, new))
+        return jnp.where((jnp.arange(len(own))[:, None] == times)[..., None], new, own[:, None])
+
+    def lanes(tree: chex.ArrayTree, axis: int) -> chex.ArrayTree:
+        return jax.tree.map(lambda x: jnp.stack([x] * len(times), axis), tree)
+
+    first, actions, offered, choice = lanes((first, views.actions, views.offered, choice), 1)
+    views = View(jax.tree.map(put, views.observation, passages), actions, offered)
+    _, (q, _) = unroll(agent, params, lanes(memory, 0), first, views, choice)
+    return q[-1, :, two[0]] - q[-1, :, two[1]]

@@ -1,0 +1,183 @@
+"""A trained agent that reads raw strings, one step at a time."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from qlda_jax.agents.base import Agent
+from qlda_jax.agents.base import View
+from qlda_jax.agents.qlda import QLda
+from qlda_jax.runs.config import Config
+from qlda_jax._util.errors import QldaError
+from qlda_jax.envs.protocol import Turn
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.bags import capacity
+from qlda_jax.learners.acting import Mind
+from qlda_jax.learners.acting import decide
+from qlda_jax.learners.acting import forcing
+from qlda_jax.learners.acting import fresh_minds
+from qlda_jax._util.compiling import compiled
+from qlda_jax.runs.policy.causes import REACH
+from qlda_jax.runs.policy.causes import Past
+from qlda_jax.runs.policy.causes import Recall
+from qlda_jax.runs.games.outside import view_turns
+from qlda_jax.runs.policy.reasons import PLACES
+from qlda_jax.runs.policy.reasons import Reasons
+from qlda_jax.runs.policy.reasons import Word
+from qlda_jax.runs.policy.reasons import margins_without
+from qlda_jax.runs.snapshot import TrainState
+
+_decide = compiled(num_static=1)(decide)
+
+
+class _Step(NamedTuple):
+    view: View
+    q: jax.Array
+    choice: jax.Array
+    mind: Mind
+    features: Any
+
+
+class Policy:
+    """The greedy policy of a run, with the memory of one episode.
+
+    Attributes:
+      config: The run's settings.
+      params: The agent's parameters.
+      vocabularies: For observations and for actions, each word's row in the parameters.
+    """
+
+    def __init__(self, agent: Agent, config: Config, state: TrainState) -> None:
+        self.config, self.params = config, state.policy_params
+        self.vocabularies = Sides(*(side.vocabulary for side in state.met))
+        self.agent, self.state = agent, state
+        self._mind = jax.tree.map(lambda x: np.asarray(x)[0], fresh_minds(agent, 1))
+        self.reset()
+
+    @functools.cached_property
+    def words(self) -> Sides[list[str]]:
+        """The words by their rows."""
+        return Sides(*map(list, self.vocabularies))
+
+    @functools.cached_property
+    def _recall(self) -> Recall:
+        return Recall(self.agent, self.state, lambda q: self.state.reward_scale * self._narrowed(q))
+
+    @property
+    def meaning(self) -> str:
+        """What `values` returns, in words."""
+        if self.config.learner == "reinforce":
+            return "the policy's preference, which is not a return"
+        return f"the return the agent expects (discount {self.config.discount:g})"
+
+    def reset(self) -> None:
+        """Forgets the episode so far."""
+        self._first = True
+        self._history: tuple[Past, ...] = ()
+
+    def values(self, observation: str, actions: Sequence[str]) -> list[float]:
+        """Returns each action's expected return, in the game's units at `config.discount`."""
+        return self._returns(np.asarray(self._step(observation, actions).q, float)[: len(actions)])
+
+    def advise(self, observation: str, actions: Sequence[str]) -> int:
+        """Returns the index of the action that `act` would take."""
+        return self._step(observation, actions).choice.item()
+
+    def act(self, observation: str, actions: Sequence[str], choice: int | None = None) -> int:
+        """Returns the index of the best action, or else `choice`, and remembers it as taken."""
+        step = self._step(observation, actions, choice)
+        last = None if self._first else self._history[-1]
+        past = Past(
+            Turn(observation, tuple(actions)),
+            step.choice.item(),
+            last and self._mind.memory,
+            last and (last.turn.text, last.turn.actions[last.choice]),
+        )
+        self._mind, self._first, self._history = step.mind, False, (*self._history, past)[-REACH:]
+        return step.choice.item()
+
+    def explain(
+        self,
+        observation: str,
+        actions: Sequence[str],
+        choice: int | None = None,
+        rival: int | None = None,
+    ) -> Reasons:
+        """Returns why `act` would take its action, or `choice`, over the best other or `rival`."""
+        step, scale = self._step(observation, actions, choice), self.state.reward_scale
+        q, choice = np.asarray(step.q, float)[: len(actions)], step.choice.item()
+        if rival is None:
+            rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
+        _check_index("rival", rival, actions)
+        situation = (self._mind.memory, self._first, step.view, np.array([choice, rival], np.int32))
+        without_words, without_memory = (
+            scale
+            * (self._narrowed(q[choice] - q[rival]) - self._narrowed(np.asarray(margins, float)))
+            for margins in margins_without(self.agent, self.params, *situation)
+        )
+        texts = [
+            step.view.observation,
+            *(step.view.actions.take(np.array(i)) for i in (choice, rival)),
+        ]
+        slots = [
+            (self.words[place != PLACES[0]][word] if count else None, place)
+            for text, place in zip(texts, PLACES, strict=True)
+            for word, count in zip(
+                *(np.asarray(x).tolist() for x in (text.words, text.counts)), strict=True
+            )
+        ]
+        effects = zip(slots, without_words.tolist(), strict=True)
+        words = [
+            Word(word, place, effect)
+            for (word, place), effect in effects
+            if word and rival != choice
+        ]
+        theta = weights = None
+        if isinstance(self.agent, QLda):
+            own, theirs = (np.asarray(x, float) for x in step.features)
+            theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
+        history, turn = self._history, Turn(observation, tuple(actions))
+        remembers = history and choice != rival and jax.tree.leaves(self._mind.memory)
+        return Reasons(
+            choice,
+            rival,
+            self._returns(q),
+            self.in_units(q).tolist(),
+            sorted(words, key=lambda word: -word.effect),
+            0.0 if self._first else float(without_memory),
+            theta,
+            weights,
+            (lambda: self._recall.cause(history, turn, choice, rival)) if remembers else None,
+        )
+
+    def in_units(self, q: Any) -> np.ndarray:
+        """Turns the agent's own numbers into the game's units."""
+        return np.asarray(q, float) * self.state.reward_scale + self.state.reward_offset
+
+    def _returns(self, q: np.ndarray) -> list[float]:
+        return self.in_units(q.max() - self._narrowed(q.max() - q)).tolist()
+
+    def _narrowed(self, margin: Any) -> Any:
+        """Undoes the action gap in a difference of Q."""
+        limit = self.config.gap_limit
+        return margin - self.config.action_gap * np.clip(margin, -limit, limit)
+
+    def _step(self, observation: str, actions: Sequence[str], choice: int | None = None) -> _Step:
+        texts = [observation, *actions]
+        if isinstance(actions, str) or len(texts) < 2 or not all(isinstance(t, str) for t in texts):
+            raise QldaError("expected an observation (a string) and a list of one or more strings")
+        _check_index("choice", choice, actions)
+        met, sizes = self.state.met, self.state.sizes
+        push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
+        lanes = view_turns([Turn(observation, actions)], met, sizes.width, len(push))
+        view, slots = jax.tree.map(lambda x: x[0], lanes)
+        situation = (self.config.repeat_penalty, self._mind, self._first, view, slots, push)
+        return _Step(view, *_decide(self.agent, self.params, *situation))
+
+
+def _check_index(name: str, index: int | None, actions: Sequence[str]) -> None:
+    if index is not None and index not in range(len(actions)):
+        raise QldaError(f"{name} must be an index below {len(actions)}, not {index!r}")

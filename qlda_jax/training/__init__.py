@@ -1,1 +1,0 @@
-"""Collection, replay, updates and run directories."""

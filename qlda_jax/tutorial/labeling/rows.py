@@ -1,0 +1,112 @@
+"""Reads the rows of a table to label, and the keywords of topics."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from qlda_jax._util.errors import QldaError, at
+from qlda_jax.data import splits, tables
+from qlda_jax.data.tables import Table
+from qlda_jax.runs.config import LabelConfig
+from qlda_jax.text.tokens import Tokenizer, make_tokenizer
+from qlda_jax.tutorial.labeling.sequences import MAX_ITEMS
+
+MAX_CLASSES = 1000
+
+
+class Rows(NamedTuple):
+    """A table's texts, with what is known of each.
+
+    Attributes:
+      table: For the rows' places.
+      texts: By row.
+      targets: Each row's class; -1 if it has none.
+      groups: Each row's bag or dialogue, if the table says.
+      marks: The split that each row names, or "".
+      classes: Their names.
+      keywords: For each class, phrases as lists of tokens.
+      tokenizer: The run's.
+    """
+
+    table: Table
+    texts: list[str]
+    targets: list[int]
+    groups: list[str] | None
+    marks: list[str]
+    classes: list[str]
+    keywords: list[list[list[str]]]
+    tokenizer: Tokenizer
+
+    def words(self, row: int, text: str | None = None) -> list[str]:
+        """Returns the tokens of a row, or of a part of it."""
+        if len(words := self.tokenizer(self.texts[row] if text is None else text)) > MAX_ITEMS:
+            raise self.table.error(
+                row, f"the text has over {MAX_ITEMS:,} words, which is the limit"
+            )
+        return words
+
+    def grouped(self, members: Sequence[int], keys: Any) -> list[list[int]]:
+        """Gathers rows by their key, keeping their order."""
+        groups = collections.defaultdict(list)
+        for row in members:
+            groups[keys[row]].append(row)
+            if len(groups[keys[row]]) > MAX_ITEMS:
+                raise self.table.error(
+                    row, f"its group has over {MAX_ITEMS:,} rows, which is the limit"
+                )
+        return list(groups.values())
+
+
+def read_keywords(path: str, tokenizer: Tokenizer) -> dict[str, list[list[str]]]:
+    """Reads a table of `topic` and `keywords`. Commas or semicolons part them, or else spaces."""
+    if not path:
+        raise QldaError("this task needs keywords: a table with the columns topic and keywords")
+    found: dict[str, list[list[str]]] = {}
+    with at(path):
+        names = ["topic", "keywords"]
+        table = tables.read_table(path, names, [names])
+        for row, topic in enumerate(table.convert("topic", tables.as_name)):
+            listed = table.columns["keywords"][row]
+            if not isinstance(listed, list):
+                listed = tables.as_text(listed).replace(";", ",")
+                listed = listed.split("," if "," in listed else None)
+            if not (phrases := [words for phrase in listed if (words := tokenizer(str(phrase)))]):
+                raise table.error(row, f"the topic {topic!r} has no keywords")
+            found.setdefault(topic, []).extend(phrases)
+    return found
+
+
+def read_rows(
+    data: tables.Data,
+    config: LabelConfig,
+    group: str,
+    needed: list[str],
+    classes: dict[str, list[list[str]]] | None,
+) -> Rows:
+    """Reads texts, and the columns `needed`. Without `classes`, those are the labels found."""
+    text, label, split = config.text_column, config.label_column, config.split_column
+    table = tables.read_table(data, [text, label, split, group], [[text, *needed]])
+    texts, count = table.convert(text, tables.as_text), len(table.lines)
+    named = [""] * count
+    if label in table.columns:
+        named = table.convert(
+            label, tables.as_name if label in needed else lambda c: tables.as_text(c).strip()
+        )
+    spellings = {name.casefold(): name for name in sorted(classes or set(named), reverse=True)}
+    known = list(classes or sorted(spellings.values()))
+    if not 2 <= len(known) <= MAX_CLASSES:
+        raise QldaError(f"there are {len(known):,} classes; it takes 2 to {MAX_CLASSES:,}")
+    index = {name.casefold(): number for number, name in enumerate(known)}
+    for row, name in enumerate(named):
+        if name and name.casefold() not in index:
+            raise table.error(row, f"the label {name!r} is none of {', '.join(known[:20])}")
+    return Rows(
+        table,
+        texts,
+        [index.get(name.casefold(), -1) for name in named],
+        table.convert(group, tables.as_name) if group in table.columns else None,
+        table.convert(split, splits.as_mark) if split in table.columns else [""] * count,
+        known,
+        list((classes or {}).values()),
+        make_tokenizer(config.tokenizer),
+    )

@@ -1,0 +1,233 @@
+"""Learning from logs, ranking replies, and the report on them."""
+
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import QUICK, assert_same_runs, ford, metrics, qlda, write_story
+
+import qlda_jax
+from qlda_jax.data.episodes import Episodes
+from qlda_jax.logs import ridge
+from qlda_jax.logs.dataset import SAMPLE as SAMPLE_FILE
+from qlda_jax.logs.dataset import load_dataset
+from qlda_jax.runs.kinds import make_config
+from qlda_jax.runs.policy.streams import Streams, trace, usual_shape
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import Corpus
+
+SAMPLE = list(csv.DictReader(SAMPLE_FILE.read_text().splitlines()))
+CHARGED = "My card was charged twice for one order."
+REPLIES = [
+    "That is covered by our terms.",
+    "Bananas are yellow.",
+    "I will refund the payment today.",
+]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("fit") / "run"
+    qlda_jax.fit("synthetic_support", workdir)
+    return workdir
+
+
+def test_it_beats_a_linear_model_where_replies_must_fit_the_situation(run):
+    summary, rows = json.loads((run / "summary.json").read_text()), metrics(run)
+    assert summary["has_signal"]
+    assert summary["test_r2"] > 0.65 > summary["ridge_r2"] > summary["mean_r2"]
+    assert summary["validation_r2"] == max(row["validation_r2"] for row in rows)
+    assert len(rows) == min(40, summary["best_replay"] + 4)
+
+
+def test_test_episodes_touch_nothing_and_a_run_resumes_bit_for_bit(tmp_path):
+    rows = [row | {"split": "test" if index < 160 else "train"} for index, row in enumerate(SAMPLE)]
+    other = [
+        row | {"action": "brand new words", "reward": row["reward"] and 0} for row in rows[:160]
+    ]
+
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    qlda_jax.fit(rows, tmp_path / "a", num_replays=3)
+    with pytest.raises(KeyboardInterrupt):
+        qlda_jax.fit(other + rows[160:], tmp_path / "b", num_replays=3, on_replay=interrupt)
+    qlda_jax.fit(other + rows[160:], tmp_path / "b", num_replays=3)
+    assert_same_runs(tmp_path / "a", tmp_path / "b")
+    with pytest.raises(qlda_jax.QldaError, match="a different game or data"):
+        qlda_jax.fit(rows, tmp_path / "b", num_replays=3)
+
+
+def test_shuffled_rewards_have_no_signal_and_no_findings(tmp_path):
+    rewards = iter(np.random.default_rng(0).permutation([row["reward"] for row in SAMPLE[1::2]]))
+    rows = [row | {"reward": row["reward"] and next(rewards)} for row in SAMPLE]
+    assert not qlda_jax.fit(rows, tmp_path)["has_signal"]
+    page = qlda_jax.report(tmp_path).read_text()
+    assert "<strong>No signal." in page
+    assert "card finding" not in page
+
+
+def test_rank_orders_replies_and_puts_a_strange_one_last(run, capsys, monkeypatch):
+    ranked = qlda_jax.rank(run, CHARGED, REPLIES)
+    assert [(REPLIES.index(one.reply), one.unfamiliar) for one in ranked] == [
+        (2, False),
+        (0, False),
+        (1, True),
+    ]
+    assert [one.value for one in ranked[:2]] == pytest.approx([4, 2], abs=0.5)
+    assert ranked[0].reasons.rival == 0
+    turns = [CHARGED, REPLIES[2], "This is really annoying."]
+    messages = [
+        {"role": role, "content": x}
+        for role, x in zip(("user", "assistant", "user"), turns, strict=True)
+    ]
+    closings = {"candidates": ["Would you like our premium plan?", "I am sorry for the trouble."]}
+    lines = [
+        json.dumps({"dialogue": turns} | closings),
+        json.dumps({"messages": messages} | closings),
+        "{}",
+    ]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
+    status, out, err = qlda(capsys, "rank", f"--workdir={run}", "--json")
+    one, other = map(json.loads, out.splitlines())
+    assert (one, one[0]["reply"]) == (other, closings["candidates"][1])
+    assert (status, "standard input: line 3" in err) == (1, True)
+
+
+def test_a_report_for_sharing_quotes_nothing(tmp_path):
+    rows = [dict(row) for row in SAMPLE]
+    for row in rows[:6:2]:
+        row["observation"] += " zebediah" * 9
+    qlda_jax.fit(rows, tmp_path, num_replays=6)
+    for verbatim in (True, False):
+        page = qlda_jax.report(tmp_path, verbatim=verbatim).read_text()
+        shared = page + (tmp_path / "topics.json").read_text()
+        assert [text in shared for text in ("zebediah", "charged twice")] == [verbatim] * 2
+        # The sample's replies come in fewer than five wordings, so none of their words is shared.
+        assert ("card finding good" if verbatim else "words that may be shared") in page
+        assert "Tf-idf ridge" in page
+
+
+def test_exported_random_play_teaches_the_logged_and_the_best_values(tmp_path):
+    """Wading pays 10. Waiting costs 3, so it is worth 7 to the best player, 4 to a random one."""
+    story = ford()
+    story["passages"]["bank"]["choices"] = [
+        {"text": "Wade in.", "to": "across"},
+        {"text": "Wait.", "to": "later"},
+    ]
+    story["passages"]["later"] = story["passages"]["bank"] | {"text": "Time goes by.", "reward": -3}
+    path, logs = write_story(tmp_path, story), tmp_path / "logs.jsonl.gz"
+    qlda_jax.train(path, tmp_path / "game", **QUICK, num_topics=3)
+    qlda_jax.evaluate(tmp_path / "game", eval_episodes=3000, export=logs, random=True)
+    with pytest.raises(qlda_jax.QldaError, match="exists"):
+        qlda_jax.evaluate(tmp_path / "game", export=logs)
+    for learner, waiting in (("sarsa", 4), ("q_learning", 7)):
+        qlda_jax.fit(logs, tmp_path / learner, learner=learner, num_topics=3, num_replays=12)
+        values = qlda_jax.load(tmp_path / learner).values(
+            "The river is high.", ["Wade in.", "Wait."]
+        )
+        assert values == pytest.approx([10, waiting], abs=0.6)
+    assert qlda_jax.evaluate(tmp_path / "q_learning", path)["return_mean"] == 10
+    with pytest.raises(qlda_jax.QldaError, match="needs candidates"):
+        qlda_jax.fit(SAMPLE, tmp_path / "none", learner="q_learning")
+
+
+def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
+    policy, rng = qlda_jax.load(run), np.random.default_rng(0)
+    met = Sides(*(side.emptied(closed=True) for side in policy.state.met))
+    texts = [CHARGED, "thanks", " ".join(met.observation.vocabulary)]
+    for side, own in zip(met, (texts, REPLIES), strict=True):
+        list(map(side.intern, own))
+    length = np.array([*rng.integers(1, 4, 300), 400])
+    observation, actions = rng.integers(2, size=(2, length.sum()))
+    observation[7], ones = 2, np.ones(length.sum(), int)
+    episodes = Episodes(length, observation, ones, actions, 0 * ones, 0.0 * ones)
+    chunks = [
+        c for _, own in Streams(episodes, met, usual_shape(episodes, met, 16, 8, 16))() for c in own
+    ]
+    assert sorted(n for chunk in chunks for n in chunk.numbers[:-1].ravel() if n >= 0) == list(
+        range(len(ones))
+    )
+    assert sum(c.numbers.size * c.banks.observation.words.shape[1] for c in chunks) < 16 * len(ones)
+    expected = []
+    for time, seen, said in zip(episodes.time, observation, actions, strict=True):
+        if not time:
+            policy.reset()
+        expected += policy.values(texts[seen], [REPLIES[said]])
+        policy.act(texts[seen], [REPLIES[said]])
+    assert policy.in_units(trace(policy.agent, policy.params, episodes, met).q) == pytest.approx(
+        expected, abs=1e-3
+    )
+
+
+def test_returns_to_go_match_a_loop():
+    rng = np.random.default_rng(0)
+    length = rng.integers(1, 40, 20)
+    none, reward = np.zeros(length.sum(), int), rng.normal(size=length.sum())
+    parts = np.split(reward, np.cumsum(length)[:-1])
+    expected = [own[t:] @ 0.9 ** np.arange(len(own) - t) for own in parts for t in range(len(own))]
+    assert Episodes(length, none, none, none, none, reward).returns_to_go(0.9) == pytest.approx(
+        expected
+    )
+
+
+def test_the_ridge_baseline_is_scikit_learns(monkeypatch):
+    text = pytest.importorskip(
+        "sklearn.feature_extraction.text", reason="needs the extra 'experiments'"
+    )
+    from sklearn.linear_model import Ridge
+
+    dataset = load_dataset(SAMPLE, make_config({}, "logs"))
+
+    def documents(part):
+        sides = zip("oa", part.met, (part.episodes.observation, part.episodes.chosen), strict=True)
+        steps = [
+            [[mark + w for w in Corpus().tokenizer(list(met.ids)[i])] for i in ids]
+            for mark, met, ids in sides
+        ]
+        return [
+            [w for side in steps for step in side[s : s + 2] for w in step]
+            for s in part.episodes.start
+        ]
+
+    vectorizer = text.TfidfVectorizer(analyzer=list)
+    model = Ridge(1.0, solver="lsqr", tol=1e-8).fit(
+        vectorizer.fit_transform(documents(dataset.train)), dataset.train.episodes.returns
+    )
+    monkeypatch.setattr(ridge, "_PENALTIES", (1.0,))
+    expected = model.predict(vectorizer.transform(documents(dataset.test)))
+    assert ridge.predict(dataset, 1.0, [-1])[0] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_sweep_over_logs_compares_by_validation(tmp_path, capsys):
+    flags = [
+        "--logs=synthetic_support",
+        f"--workdir={tmp_path}",
+        "--num_replays=2",
+        "--sweep=seed=0,1",
+    ]
+    status, out, _ = qlda(capsys, "sweep", *flags)
+    assert (status, "validation_r2" in out) == (0, True)
+    assert "--bonus does not go with --logs" in qlda(capsys, "sweep", *flags, "--bonus=1")[2]
+
+
+def test_a_run_never_starts_its_tokeniser(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (tmp_path / "mine.py").write_text("def make():\n    return lambda text: text.lower().split()\n")
+    name, config = f"python:{tmp_path}/mine.py:make", json.loads((copy / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps(config | {"tokenizer": "python:nowhere:make"}))
+    with pytest.raises(qlda_jax.QldaError, match="pass the tokenizer with --tokenizer"):
+        qlda_jax.rank(copy, CHARGED, REPLIES)
+    assert qlda_jax.load(copy, tokenizer=name).state.met.action.tokenizer("A b.") == ["a", "b."]
+
+
+@pytest.mark.parametrize("change", [{"observation": ""}, {"reward": 0}])
+def test_tiny_and_degenerate_logs_get_an_honest_report(tmp_path, change):
+    assert not qlda_jax.fit([row | change for row in SAMPLE[:12]], tmp_path, num_replays=2)[
+        "has_signal"
+    ]
+    assert "No signal" in qlda_jax.report(tmp_path).read_text()
+    assert len(qlda_jax.rank(tmp_path, [], ["", "refund"])) == 2

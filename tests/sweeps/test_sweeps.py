@@ -1,0 +1,192 @@
+"""Sweeps in one process: members, vmapped cohorts, failures and the table."""
+
+import csv
+import pathlib
+import signal
+import threading
+
+import filelock
+import jax
+import numpy as np
+import pytest
+from helpers import QUICK, as_flags, assert_same_runs, ford, metrics, qlda, snapshot, write_story
+from sample_games import Doors
+
+import qlda_jax
+from qlda_jax._util import compiling as batching
+from qlda_jax.sweeps.grid import Member
+from qlda_jax.sweeps.results import Outcome, summarize
+
+PAIRS = f"python:{pathlib.Path(__file__).parents[1]}/sample_agents.py:make"  # Quick to compile.
+LIGHT = {**QUICK, "agent": PAIRS}
+
+
+def test_a_member_is_an_ordinary_run(tmp_path, capsys, quick_run):
+    flags = as_flags({"game": "lighthouse", "workdir": tmp_path, **QUICK})
+    axes = ["--sweep=seed=0, 1,", "--sweep=value_rate=0.01,1e30"]
+    status, out, err = qlda(capsys, "sweep", *flags, *axes)
+    assert_same_runs(tmp_path / "seed=0,value_rate=0.01", quick_run)
+    assert status == 1
+    assert "seed=1,value_rate=1e+30: training turned non-finite" in err
+    assert "0 (2 failed)" in out
+    runs = [tmp_path / f"seed={seed},value_rate=0.01" for seed in (0, 1)]
+    returns = [qlda_jax.evaluate(run)["return_mean"] for run in runs]
+    good, bad = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
+    scores = [float(good[f"return_{key}"]) for key in ("low", "mean", "high")]
+    assert scores == pytest.approx([min(returns), np.mean(returns), max(returns)])
+    assert (bad["failed"], bad["return_mean"]) == ("2", "")
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_vmapped_member_starts_as_it_does_alone_and_ignores_the_others(tmp_path, monkeypatch):
+    brief = {**QUICK, "num_replays": 1, "passes_per_replay": 1}
+    qlda_jax.train("lighthouse", tmp_path / "alone", seed=1, **brief)
+    sizes, run = [], batching.Cohort._run
+    spy = lambda self, key, calls: sizes.append(len(calls)) or run(self, key, calls)  # noqa: E731
+    monkeypatch.setattr(batching.Cohort, "_run", spy)
+    results = {
+        name: qlda_jax.sweep("lighthouse", tmp_path / name, axes, members_per_device=3, **brief)
+        for name, axes in {
+            "a": {"seed": [1], "value_rate": [1e30, 0.01, 0.1]},
+            "b": {"seed": [1, 2], "value_rate": [0.01]},
+        }.items()
+    }
+    assert [bool(row["failure"]) for row in results["a"].members] == [True, False, False]
+    assert max(sizes) == 3
+    member = tmp_path / "a/seed=1,value_rate=0.01"
+    assert_same_runs(member, tmp_path / "b" / member.name)
+    assert metrics(member) == [pytest.approx(metrics(tmp_path / "alone")[0], rel=1e-3)]
+    ours, alone = (qlda_jax.load(run).params for run in (member, tmp_path / "alone"))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), ours, alone)
+
+
+def test_a_vmapped_sweep_of_an_outside_game_resumes_grows_and_extends(tmp_path):
+    def sweep(name, seeds, **more):
+        options = {**LIGHT, "members_per_device": 3, **more}
+        return qlda_jax.sweep(Doors, tmp_path / name, {"seed": seeds}, **options)
+
+    def interrupt(member, row):
+        if member.swept["seed"] == 1:
+            raise KeyboardInterrupt
+
+    sweep("calm", [0, 1, 2])
+    with pytest.raises(KeyboardInterrupt):
+        sweep("hit", [1, 2], on_replay=interrupt)
+    assert len(metrics(tmp_path / "hit/seed=1")) == 1
+    sweep("hit", [0, 1, 2])
+    for seed in range(3):
+        assert_same_runs(*(tmp_path / f"{x}/seed={seed}" for x in ("calm", "hit")), agent=PAIRS)
+    assert [m["train_episodes"] for m in sweep("hit", [0, 1], num_replays=4).members] == [80, 80]
+
+
+def test_a_run_that_is_behind_catches_up_before_the_others_go_on():
+    first, second = (batching.Program(f, 0) for f in (lambda x: x + 1, lambda x: x * 10))
+    cohort, results = batching.Cohort(3, jax.devices()[:1], 3, threading.Event()), {}
+
+    def member(repeats):
+        with cohort.seat():
+            x = np.float32(0)
+            for _ in range(repeats):
+                x = first(x)
+            results[repeats] = second.timed(x)
+
+    threads = [threading.Thread(target=member, args=(n,)) for n in (1, 2, 4)]
+    for method in (threading.Thread.start, threading.Thread.join):
+        list(map(method, threads))
+    assert {n: x for n, (x, _) in results.items()} == {1: 10, 2: 20, 4: 40}
+    assert len({seconds for _, seconds in results.values()}) == 1  # They shared one call.
+
+
+def test_changes_and_second_processes_are_refused_before_anything_is_written(tmp_path):
+    story, folder = write_story(tmp_path, ford()), tmp_path / "sweep"
+    qlda_jax.sweep(story, folder, {"seed": [1]}, **LIGHT)
+    before, axes = snapshot(folder), {"seed": [0, 1]}
+    with pytest.raises(qlda_jax.QldaError, match=r"discount=0\.99, not 0\.5"):
+        qlda_jax.sweep(story, folder, axes, discount=0.5, **LIGHT)
+    with pytest.raises(qlda_jax.QldaError, match="a different game"):
+        qlda_jax.sweep("lighthouse", folder, axes, **LIGHT)
+    with filelock.FileLock(folder / ".lock"), pytest.raises(qlda_jax.QldaError, match="another pr"):
+        qlda_jax.sweep(story, folder, axes, **LIGHT)
+    with pytest.raises(qlda_jax.QldaError, match="choose another directory"):
+        qlda_jax.train(story, folder, **LIGHT)
+    with pytest.raises(qlda_jax.QldaError, match="not a sweep's"):
+        qlda_jax.sweep(story, folder / "seed=1", axes, **LIGHT)
+    with pytest.raises(qlda_jax.QldaError, match="holds a sweep"):
+        qlda_jax.load(folder)
+    assert snapshot(folder) == before
+
+
+def test_a_sweep_of_labelling_runs(tmp_path):
+    rows = [{"text": f"w{n % 2} x{n}", "label": n % 2} for n in range(60)]
+    sizes = {"embedding_size": 4, "num_units": 4, "num_replays": 4}
+    results = qlda_jax.sweep(None, tmp_path, {"seed": [0, 1]}, data=rows, **sizes)
+    scores = [row["validation_score"] for row in results.members]
+    assert results.table[0]["validation_score"] == pytest.approx(np.mean(scores))
+
+
+def test_a_swept_game_stays_inside_the_directory_and_is_no_formula(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "=1").mkdir()
+    write_story(tmp_path / "=1", ford())
+    qlda_jax.sweep(None, "sweep", {"game": ["=1/../=1/story.json"]}, **LIGHT)
+    assert len(list(tmp_path.glob("sweep/*/summary.json"))) == 1
+    assert "\n'=1/" in (tmp_path / "sweep/results.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--sweep is required"),
+        (["--sweep=seed"], "expected NAME=VALUE"),
+        (["--sweep=seed=a"], "must be of type int"),
+        (["--sweep=num_topic=1"], "did you mean num_topics"),
+        (["--sweep=num_topics=5,0"], "num_topics must be"),
+        ([f"--sweep={n}={str(list(range(1, 200)))[1:-1]}" for n in ("seed", "window")], "limit"),
+        (["--sweep=seed=1", "--game=nowhere"], "no such story"),
+        (["--sweep=seed=1", "--workers=-1"], "workers must be"),
+        (["--sweep=seed=1", "--num_processes=2"], "must be given together"),
+        (["--sweep=seed=1", "--slurm"], "srun"),
+    ],
+)
+def test_a_bad_sweep_gets_one_line(tmp_path, capsys, flags, message):
+    status, _, err = qlda(capsys, "sweep", "--game=lighthouse", f"--workdir={tmp_path}/s", *flags)
+    assert (bool(status), err.count("\n")) == (True, 1)
+    assert message in err
+    assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize(
+    ("returns", "expected"),
+    [
+        # Against 100 topics, t is 11.0 for 20 and 1.2 for 50; the 5% point is 2.13.
+        ({20: [1, 2, 3], 50: [9, 10, 11], 100: [10, 11, 12]}, (50, 100)),
+        ({20: [20, 20], 50: [20, 20]}, (20, 20)),
+        ({20: [19, 19], 50: [20, 20]}, (50, 50)),
+        ({20: [20, None], 50: [20, 20]}, (50, 50)),
+        ({5: [9], 20: [9.9], 50: [10]}, (20, 50)),  # One seed, with a standard error of 0.1.
+    ],
+)
+def test_the_smallest_topic_count_within_noise(returns, expected):
+    outcomes = [
+        Outcome(
+            Member(pathlib.Path(), "", {}, {"num_topics": k, "seed": seed}),
+            {"return_mean": value, "return_stderr": 0.1, "eval_episodes": 100},
+            [],
+            "diverged" if value is None else None,
+        )
+        for k, values in returns.items()
+        for seed, value in enumerate(values)
+    ]
+    [choice] = summarize(outcomes).smallest
+    assert (choice["num_topics"], choice["best_num_topics"]) == expected
+
+
+def test_an_interrupt_that_a_workers_thread_receives_stops_the_sweep(tmp_path):
+    def interrupt(member, row):
+        if row["replay"] == 1:
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+    long = QUICK | {"num_replays": 500}
+    with pytest.raises(KeyboardInterrupt):
+        qlda_jax.sweep("lighthouse", tmp_path, {"seed": [0]}, on_replay=interrupt, **long)
+    assert not (tmp_path / "seed=0/summary.json").exists()
