@@ -12,7 +12,7 @@ from absl import app
 import qlda_jax
 from experiments import generate, harness, stories, table
 from qlda_jax.data.export import decisions
-from qlda_jax.runs.games.players import Played
+from qlda_jax.data.episodes import Played
 
 _NUM_THEMES = 8
 _NUM_DECISIONS = 200
@@ -50,7 +50,7 @@ def deletion(run: harness.Run) -> tuple[float, float]:
             drawn = [reasons.words[i] for i in rng.choice(len(reasons.words), 3, replace=False)]
             for words in (reasons.words[:3], drawn):
                 gone = {(word.word, places[word.place]) for word in words}
-                split = policy.state.met.action.tokenizer
+                split = policy.state.corpora.action.tokenizer
                 cut = [
                     " ".join(w for w in split(text) if (w, i) not in gone)
                     for i, text in enumerate(texts)

@@ -4,41 +4,73 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.envs.protocol import Game, Turn
+from qlda_jax.envs.protocol import ArrayGame, ArrayTurn, Game, Turn
 from qlda_jax.runs.config import Config
 from qlda_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from qlda_jax.agents.base import Agent, View
+    from qlda_jax.agents.base import Agent, View, initial_memories, unroll
+    from qlda_jax.agents.networks import Drrn, MaDqn, Minerva
+    from qlda_jax.agents.qlda import QLda
     from qlda_jax.explain.writing import report
+    from qlda_jax.learners.acting import Exploration
+    from qlda_jax.learners.algorithm import Algorithm
+    from qlda_jax.learners.base import Learner
+    from qlda_jax.learners.reinforce import Reinforce
+    from qlda_jax.learners.td import QLearning, Sarsa
     from qlda_jax.logs.fitting import fit
     from qlda_jax.logs.ranking import Ranker, rank
-    from qlda_jax.runs.api import evaluate, load, train
+    from qlda_jax.runs.api import evaluate, load, make_algorithm, train
     from qlda_jax.runs.policy.policy import Policy
     from qlda_jax.sweeps.runner import sweep
+    from qlda_jax.text.bags import Bag, Sides
+    from qlda_jax.topics.batches import infer_topics
     from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
     from qlda_jax.tutorial.labeling.runs import apply_labels, label
 
 # Imported on first use, so that `--help` and a game's own process never load JAX.
 _HOMES = {
-    "agents.base": ("Agent", "View"),
+    "agents.base": ("Agent", "View", "initial_memories", "unroll"),
+    "agents.networks": ("Drrn", "MaDqn", "Minerva"),
+    "agents.qlda": ("QLda",),
     "explain.writing": ("report",),
-    "tutorial.labeling.runs": ("apply_labels", "label"),
+    "learners.acting": ("Exploration",),
+    "learners.algorithm": ("Algorithm",),
+    "learners.base": ("Learner",),
+    "learners.reinforce": ("Reinforce",),
+    "learners.td": ("QLearning", "Sarsa"),
     "logs.fitting": ("fit",),
     "logs.ranking": ("Ranker", "rank"),
-    "sweeps.runner": ("sweep",),
-    "topics.simplex": ("exponentiated_gradient", "log_gradient"),
+    "runs.api": ("evaluate", "load", "make_algorithm", "train"),
     "runs.policy.policy": ("Policy",),
-    "runs.api": ("evaluate", "load", "train"),
+    "sweeps.runner": ("sweep",),
+    "text.bags": ("Bag", "Sides"),
+    "topics.batches": ("infer_topics",),
+    "topics.simplex": ("exponentiated_gradient", "log_gradient"),
+    "tutorial.labeling.runs": ("apply_labels", "label"),
 }
 
 __all__ = [
     "Agent",
+    "Algorithm",
+    "ArrayGame",
+    "ArrayTurn",
+    "Bag",
     "Config",
+    "Drrn",
+    "Exploration",
     "Game",
+    "Learner",
+    "MaDqn",
+    "Minerva",
     "Policy",
+    "QLda",
+    "QLearning",
     "QldaError",
     "Ranker",
+    "Reinforce",
+    "Sarsa",
+    "Sides",
     "Turn",
     "View",
     "__version__",
@@ -46,13 +78,17 @@ __all__ = [
     "evaluate",
     "exponentiated_gradient",
     "fit",
+    "infer_topics",
+    "initial_memories",
     "label",
     "load",
     "log_gradient",
+    "make_algorithm",
     "rank",
     "report",
     "sweep",
     "train",
+    "unroll",
 ]
 
 

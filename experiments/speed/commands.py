@@ -13,7 +13,7 @@ from experiments.speed.workloads import Workload
 from qlda_jax.data.export import decisions
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.games.players import Played
+from qlda_jax.data.episodes import Played
 from qlda_jax.runs.stored_state import save_state
 
 WORKLOADS = {

@@ -75,8 +75,8 @@ def random_pass(game: str, python: str | None = None) -> Pass:
     sampler = Sampler(episodes, np.ones(len(episodes.choice)), state.sizes.num_actions, rng)
     steps = sampler.steps(sampler.lanes(_WINDOW * _UPDATES, _LANES))
     assert (steps.choice != NO_CHOICE).all()
-    sides = zip(state.met, state.sizes.num_texts, state.sizes.width, strict=True)
-    banks = jax.device_put(Sides(*(met.take(np.arange(len(met)), *shape) for met, *shape in sides)))
+    sides = zip(state.corpora, state.sizes.num_texts, state.sizes.width, strict=True)
+    banks = jax.device_put(Sides(*(corpora.take(np.arange(len(corpora)), *shape) for corpora, *shape in sides)))
     targets = rng.normal(size=steps.choice.shape).astype(np.float32)
     batch = updating.Batch(
         steps,

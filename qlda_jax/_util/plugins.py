@@ -3,6 +3,7 @@
 import importlib
 import os
 import pathlib
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -17,6 +18,21 @@ class Plugin(NamedTuple):
     folder: str
     module: str
     factory: str
+
+
+class Named(str):
+    """The name under which a user's object is recorded. Until then it carries the object."""
+
+    target: Any
+
+    @classmethod
+    def of(cls, target: Any) -> "Named":
+        """Names an object by its fields, so that a resumed run notices a change in them."""
+        name = cls(
+            f"{PREFIX}{type(target).__module__}:{re.sub(' at 0x[0-9a-f]+', '', repr(target))}"
+        )
+        name.target = target
+        return name
 
 
 def parse_plugin(name: str) -> Plugin:
@@ -34,6 +50,8 @@ def parse_plugin(name: str) -> Plugin:
 
 def call_factory(name: str, *arguments: Any) -> Any:
     """Imports and calls the factory that `name` stands for, so the name must be trusted."""
+    if isinstance(name, Named):
+        return name.target
     plugin = parse_plugin(name)
     sys.path.insert(0, plugin.folder)
     try:

@@ -1,20 +1,20 @@
-"""Tables of settings: dataclasses whose fields carry their help, their range and their defaults.
+"""Groups of settings: dataclasses whose fields carry their help, their range and their default.
 
-Flags, the Python API and config.json all come from such a table. It does not import JAX.
+Flags, the Python API and config.json all come from such groups. None of them imports JAX.
 """
 
 import dataclasses
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from qlda_jax._util import plugins
 from qlda_jax._util.errors import QldaError
 
 PLUGIN = "python:MODULE:FACTORY"
-Table = TypeVar("Table")
+TOKENIZERS = ("standard", "split_underscores", "chinese", "japanese", PLUGIN)
 
 
 def setting(
@@ -25,34 +25,47 @@ def setting(
     most: float = math.inf,
     positive: bool = False,
     choices: tuple[str, ...] = (),
-    only: str = "",
-    **layers: Any,
 ) -> Any:
-    """Returns a field. `only` names the one command that uses it; `layers` hold other defaults."""
+    """Returns a field of a group."""
     limits = {"least": least, "most": most, "positive": positive, "choices": choices}
-    metadata = {"help": help, "only": only, "layers": layers, **limits}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata={"help": help, **limits})
 
 
-def fields_of(table: Any) -> dict[str, dataclasses.Field]:
-    """Returns a table's fields by name."""
-    return {field.name: field for field in dataclasses.fields(table)}
+def column(name: str, about: str) -> str:
+    """Returns a field that names a column of the user's table."""
+    return setting(name, f"The column of {about}.")
 
 
-def fill(table: type[Table], settings: Mapping[str, Any], layers: Iterable[Any] = ()) -> Table:
-    """Checks `settings`, and lays them over the defaults. A later layer wins over an earlier."""
-    fields = fields_of(table)
-    values = {name: _checked(fields, name, value) for name, value in settings.items()}
-    for layer in reversed(list(layers)):
-        for name, field in fields.items():
-            if isinstance(layer, str) and layer in field.metadata["layers"]:
-                values.setdefault(name, field.metadata["layers"][layer])
-    return table(**values)
+def fields_of(*groups: Any) -> dict[str, dataclasses.Field]:
+    """Returns the fields of groups by name."""
+    return {field.name: field for group in groups for field in dataclasses.fields(group)}
 
 
-def own_settings(table: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns those of `values` that are settings of `table`."""
-    return {name: values[name] for name in fields_of(table) if name in values}
+def own_settings(group: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of `values` that are settings of `group`."""
+    return {name: values[name] for name in fields_of(group) if name in values}
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class BaseConfig:
+    """All the settings of a run: those given, checked, and the rest from its preset."""
+
+    seed: int = setting(0, "Seed of every random choice.", most=2**31 - 1)
+    tokenizer: str = setting("standard", "How texts are split into words.", choices=TOKENIZERS)
+
+    def __init__(self, **given: Any) -> None:
+        fields = fields_of(self)
+        given = {name: _checked(fields, name, value) for name, value in given.items()}
+        vars(self).update({name: field.default for name, field in fields.items()} | given)
+        vars(self).update(self.preset(given) | given)
+
+    def preset(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the defaults that follow from the settings given."""
+        return {}
+
+    def unused(self) -> dict[str, str]:
+        """Returns the settings that this run would ignore, each with the reason."""
+        return {}
 
 
 def _checked(fields: Mapping[str, dataclasses.Field], name: str, value: Any) -> Any:
@@ -85,4 +98,4 @@ def _checked(fields: Mapping[str, dataclasses.Field], name: str, value: Any) -> 
             wanted += "above 0" if limits["positive"] else f"of at least {least}"
     if not valid:
         raise QldaError(f"{name} must be {wanted}, not {value!r}")
-    return kind(value)
+    return value if isinstance(value, plugins.Named) else kind(value)

@@ -1,9 +1,19 @@
-"""Keeps Ctrl-C and SIGTERM from cutting a save short."""
+"""Brings Ctrl-C and SIGTERM to other threads, and keeps them from cutting a save short."""
 
 import contextlib
+import contextvars
 import signal
 import threading
 from collections.abc import Iterator
+
+# Only the main thread gets signals. It sets this event for the threads that train.
+STOP: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("stop", default=None)
+
+
+def check_stop() -> None:
+    """Interrupts this thread if it has been told to stop."""
+    if (stop := STOP.get()) and stop.is_set():
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
-"""What the trainer needs from an agent."""
+"""What a learner needs from an agent, and how it runs one over recorded steps."""
 
 import abc
+import functools
 from typing import Any, NamedTuple
 
 import chex
@@ -22,7 +23,7 @@ class View(NamedTuple):
 
 
 class Agent(abc.ABC):
-    """A Q-function over texts, written for one step of one episode; the trainer vmaps it.
+    """A Q-function over texts, written for one step of one episode; learners vmap it.
 
     An agent is a static argument of compiled functions: make it a frozen dataclass.
     """
@@ -67,3 +68,54 @@ class Agent(abc.ABC):
     def penalty(self, params: Params) -> jax.Array:
         """Returns the negative log prior of the parameters."""
         return jnp.zeros(())
+
+
+def read(
+    agent: Agent, params: Params, memory: Memory, first: Any, view: View, seen: Any = None
+) -> tuple[jax.Array, Any]:
+    """Returns Q `[A]`, which is -inf for padding, and the features for `remember`.
+
+    `first` clears the memory. `seen` is the view as the agent looked it up, if it has already.
+    """
+    memory = jax.tree.map(lambda a, b: jnp.where(first, a, b), agent.initial_memory(), memory)
+    seen = agent.look_up(params, view) if seen is None else seen
+    q, features = agent.q_values(params, memory, seen)
+    chex.assert_equal_shape([q, view.offered])
+    return jnp.where(view.offered, q, -jnp.inf), features
+
+
+def initial_memories(agent: Agent, num_lanes: int) -> Memory:
+    """Returns the memories `[B, ...]` of episodes that have not begun."""
+    return jax.vmap(agent.initial_memory, axis_size=num_lanes)()
+
+
+def unroll(
+    agent: Agent,
+    params: Params,
+    memory: Memory,
+    first: chex.Array,
+    views: View,
+    choice: chex.Array,
+    gather: bool = True,
+) -> tuple[Memory, tuple[jax.Array, Any, Memory]]:
+    """Replays steps `[T, B]`: T in time, in each of B lanes.
+
+    `gather` looks all steps up beforehand, which pays where a gradient is taken.
+
+    Returns:
+      The last memory; and for each step Q `[T, B, A]`, the features and the memory that met it.
+    """
+
+    def forward(memory: Memory, step: tuple) -> tuple[Memory, tuple]:
+        *reading, choice = step
+        q, features = read(agent, params, memory, *reading)
+        return agent.remember(params, features, jnp.maximum(choice, 0)), (q, features, memory)
+
+    # Lanes inside time: the other way round, all that is looked up would be transposed twice.
+    seen = jax.vmap(jax.vmap(functools.partial(agent.look_up, params)))(views) if gather else None
+    return jax.lax.scan(jax.vmap(forward), memory, (first, views, seen, choice))
+
+
+def taken(values: chex.Array, choice: chex.Array) -> jax.Array:
+    """Returns the chosen actions' `values` `[T, B, A, ...]`; the first's where none was chosen."""
+    return jax.vmap(jax.vmap(lambda own, index: own[index]))(values, jnp.maximum(choice, 0))

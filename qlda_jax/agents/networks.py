@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
+from qlda_jax.agents.settings import NetworkSettings, SizeSettings
 from qlda_jax.text.bags import Bag, Sides
 
 # A fixed spread, because one scaled by fan-in would depend on the vocabulary's capacity.
@@ -34,12 +35,9 @@ def _embed(table: jax.Array, text: Bag) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Network(Agent):
-    num_units: int
-    num_layers: int
-
+class _Network(NetworkSettings, Agent):
     def _init_layers(self, key: jax.Array) -> Params:
-        return dict(_Layers(self.num_layers).init(key, jnp.zeros(self.num_units)))
+        return dict(_Layers(self.num_layers).init(key, jnp.zeros(self.num_topics)))
 
     def _hidden(self, layers: Params, x: jax.Array) -> jax.Array:
         return jnp.asarray(_Layers(self.num_layers).apply(layers, x))
@@ -48,9 +46,11 @@ class _Network(Agent):
 class Drrn(_Network):
     """Embeds the observation and each action apart; Q is their inner product."""
 
+    name = "drrn"
+
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
         word_keys, layer_keys = jax.random.split(key, (2, 2))
-        shapes = [(size, self.num_units) for size in vocabulary_sizes]
+        shapes = [(size, self.num_topics) for size in vocabulary_sizes]
         return {
             "words": Sides(*map(_WORD_INIT, word_keys, shapes)),
             "layers": Sides(*map(self._init_layers, layer_keys)),
@@ -67,10 +67,11 @@ class Drrn(_Network):
 class MaDqn(_Network):
     """Reads the observation and all actions side by side, and has an output per position."""
 
+    name = "ma_dqn"
     independent_actions = False
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
-        keys, units = jax.random.split(key, 3), self.num_units
+        keys, units = jax.random.split(key, 3), self.num_topics
         return {
             "observation": _WORD_INIT(keys[0], (vocabulary_sizes.observation, units)),
             "actions": _WORD_INIT(keys[1], (num_actions, vocabulary_sizes.action, units)),
@@ -100,22 +101,22 @@ class _Walker(nn.Module):
         return carry, nn.Dense(units, kernel_init=nn.initializers.zeros)(hidden)
 
 
-class Minerva(_Network):
+@dataclasses.dataclass(frozen=True)
+class Minerva(SizeSettings, Agent):
     """The policy of Das et al. (2018). A text's vector is the sum of its words' vectors."""
+
+    name = "minerva"
+    num_topics: int = 64
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
         *word_keys, key = jax.random.split(key, 3)
-        shapes = [(size, self.num_units) for size in vocabulary_sizes]
-        layers = _Walker().init(key, self.initial_memory(), jnp.zeros(self.num_units))
-        words = map(
-            nn.initializers.normal(0.2),
-            word_keys,
-            shapes,
-        )
+        shapes = [(size, self.num_topics) for size in vocabulary_sizes]
+        layers = _Walker().init(key, self.initial_memory(), jnp.zeros(self.num_topics))
+        words = map(nn.initializers.normal(0.2), word_keys, shapes)
         return {"words": Sides(*words), "layers": dict(layers)}
 
     def initial_memory(self) -> Memory:
-        zeros = jnp.zeros(self.num_units)
+        zeros = jnp.zeros(self.num_topics)
         return (zeros, zeros), zeros
 
     def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, Any]:

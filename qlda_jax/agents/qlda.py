@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Params, View
+from qlda_jax.agents.settings import QLdaSettings
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
 
@@ -13,40 +14,39 @@ _MIN_ALPHA = 1e-6  # The ε of equation 2.
 
 
 @dataclasses.dataclass(frozen=True)
-class QLda(Agent):
+class QLda(QLdaSettings, Agent):
     """The model of sections 2 and 3. Its memory is the pair of Dirichlet parameters.
 
     With S observation topics and T action topics, the parameters are:
-      topics: Φ_S `[V, S]` and Φ_A `[V', T]`. Rows of words not met yet are 0.
+      topics: Φ_S `[V, S]` and Φ_A `[V', T]`. In training, rows of words not met yet are 0.
       values: U `[T, S]`.
       chain: `[[W_SS, W_SA], [W_AS, W_AA]]` as one matrix `[S + T, S + T]`.
 
-    Attributes:
-      num_topics: S and T.
-      inference: How θ is found.
-      initial_alpha: α₁.
-      topic_prior: β, of the Dirichlet prior on the columns of Φ.
-      topic_noise: The standard deviation of a new word's log-probabilities.
-      initial_chain: W_AS and W_AA start as this times the identity. At W = 0, the gradient of a
-        memory that must last several steps is 0 too. Actions are short, so their θ carries it best.
+    W_AS and W_AA start as `initial_chain` times the identity. At W = 0, the gradient of a memory
+    that must last several steps is 0 too. Actions are short, so their θ carries it best.
     """
 
-    num_topics: Sides[int]
-    inference: Inference
-    initial_alpha: float = 1.001
-    topic_prior: float = 1.0
-    topic_noise: float = 1.0
-    initial_chain: float = 0.0
+    name = "qlda"
 
-    def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
-        shapes = zip(vocabulary_sizes, self.num_topics, strict=True)
-        num_s, num_t = self.num_topics
+    @property
+    def topic_counts(self) -> Sides[int]:
+        """S and T."""
+        return Sides(self.num_topics, self.num_action_topics or self.num_topics)
+
+    @property
+    def inference(self) -> Inference:
+        """How θ is found."""
+        return Inference(self.step_rule, self.inference_steps, self.step_size, self.smoothing)
+
+    def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int = 0) -> Params:
+        num_s, num_t = self.topic_counts
         relay = jnp.hstack([jnp.eye(num_t, num_s), jnp.eye(num_t)])
-        return {
-            "topics": Sides(*map(jnp.zeros, shapes)),
+        params = {
+            "topics": Sides(*map(jnp.zeros, zip(vocabulary_sizes, (num_s, num_t), strict=True))),
             "values": jnp.zeros((num_t, num_s)),
             "chain": jnp.vstack([jnp.zeros((num_s, num_s + num_t)), self.initial_chain * relay]),
         }
+        return self.admit_words(params, key, Sides(0, 0), vocabulary_sizes)
 
     def admit_words(
         self, params: Params, key: jax.Array, old: Sides[int], new: Sides[int]
@@ -62,7 +62,7 @@ class QLda(Agent):
         return {**params, "topics": Sides(*map(admit, params["topics"], keys, old, new))}
 
     def initial_memory(self) -> Sides[jax.Array]:
-        return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.num_topics))
+        return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.topic_counts))
 
     def look_up(self, params: Params, view: View) -> Sides[Evidence]:
         return Sides(*map(evidence_of, params["topics"], (view.observation, view.actions)))
@@ -82,7 +82,7 @@ class QLda(Agent):
         """Equation 11."""
         theta = jnp.concatenate([features.observation, features.action[choice]])
         alpha = jnp.dot(params["chain"], theta, precision="highest") + self.initial_alpha
-        return Sides(*jnp.split(jnp.maximum(alpha, _MIN_ALPHA), [self.num_topics.observation]))
+        return Sides(*jnp.split(jnp.maximum(alpha, _MIN_ALPHA), [self.num_topics]))
 
     def penalty(self, params: Params) -> jax.Array:
         """The first two terms of equation 7."""

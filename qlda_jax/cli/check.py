@@ -15,10 +15,10 @@ from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.contract import check_contract, story_warnings
-from qlda_jax.envs.simulator import Simulator
+from qlda_jax.envs.simulator import Simulator, simulator_of
 from qlda_jax.envs.stories.solver import solve
 from qlda_jax.envs.stories.story import Story
-from qlda_jax.runs.config import READING_SETTINGS
+from qlda_jax.logs.settings import READING_SETTINGS
 from qlda_jax.text.tokens import tokenize
 
 _NUM_EPISODES = 200
@@ -49,7 +49,7 @@ def run(given: dict[str, Any]) -> None:
         if isinstance(game, Story):
             _check_story(game)
         else:
-            _check_simulator(game)
+            _check_simulator(simulator_of(given["game"], game))
 
 
 def _check_story(story: Story) -> None:

@@ -16,7 +16,7 @@ from qlda_jax.logs.grouping import Split
 from qlda_jax.logs.importing import columns
 from qlda_jax.logs.importing.reading import Logs
 from qlda_jax.logs.notes import counted
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 
 _MOST_STEPS, _MOST_CHARACTERS, _MOST_VALUES = 8, 300, 10
 

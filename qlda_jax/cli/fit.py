@@ -13,6 +13,19 @@ from absl import flags
 from qlda_jax.cli import explain, options, terminal
 from qlda_jax.logs.notes import LEFT_OUT
 
+MAIN = (
+    "logs",
+    "workdir",
+    "explain",
+    "reward_column",
+    "role",
+    "outcomes",
+    "outcome_words",
+    "group_column",
+    "num_topics",
+    "seed",
+)
+
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""

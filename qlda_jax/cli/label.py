@@ -15,6 +15,19 @@ from qlda_jax._util import files
 from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import explain, options, terminal
 
+MAIN = (
+    "task",
+    "data",
+    "workdir",
+    "explain",
+    "apply",
+    "output",
+    "text_column",
+    "label_column",
+    "keywords",
+    "vectors",
+)
+
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""

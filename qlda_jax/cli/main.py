@@ -86,7 +86,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
         command, values = COMMANDS[name], flags.FlagValues()
         command.define(values)
         if wants_help:
-            say(options.help_text(name, command.__doc__ or "", values))
+            say(
+                options.help_text(name, command.__doc__ or "", values, getattr(command, "MAIN", ()))
+            )
         else:
             command.run(options.parse(values, rest))
     elif wants_help:

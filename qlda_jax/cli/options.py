@@ -1,7 +1,7 @@
 """Flags that several commands share, their parsing and their help."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from absl import flags
@@ -9,7 +9,10 @@ from absl import flags
 from qlda_jax._util.errors import QldaError
 from qlda_jax._util.settings import fields_of, own_settings
 from qlda_jax.envs.catalog import BUNDLED, DEFAULT_TIMEOUT
-from qlda_jax.runs.kinds import KINDS, make_config, settings_of
+from qlda_jax.logs.settings import GAME_ONLY
+from qlda_jax.runs.config import PRESETS
+from qlda_jax.runs.kinds import KINDS, make_config
+from qlda_jax.tutorial.labeling.settings import PRESETS as TASK_PRESETS
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
@@ -33,18 +36,29 @@ def define_game(values: flags.FlagValues) -> None:
     define(values, "game_timeout", float, timeout)
 
 
+def settings_of(kind: str) -> list[str]:
+    """Returns the names of the settings that a kind of run can use."""
+    return [
+        name for name in fields_of(KINDS[kind].config) if kind != "logs" or name not in GAME_ONLY
+    ]
+
+
 def define_settings(
     values: flags.FlagValues, names: Iterable[str], kind: str = "game", defaults: bool = True
 ) -> None:
     """Defines a flag for each named setting of a kind of run, unless there is one."""
-    fields, usual = fields_of(KINDS[kind].table), make_config({}, kind)
+    fields, usual = fields_of(KINDS[kind].config), make_config({}, kind)
+    presets = {"game": PRESETS, "label": TASK_PRESETS}.get(kind, {})
     for name in (name for name in names if name not in values):
         default, about = getattr(usual, name), fields[name].metadata
-        text = about["help"] + f" One of {', '.join(about['choices'])}." * bool(about["choices"])
+        choices = [
+            c for c in about["choices"] if kind != "logs" or c not in ("minerva", "reinforce")
+        ]
+        text = about["help"] + f" One of {', '.join(choices)}." * bool(choices)
         others = [
-            f"; {layer}: {value}"
-            for layer, value in about["layers"].items()
-            if kind != "logs" and not layer.startswith(("logs", "format")) and value != default
+            f"; {key}: {own[name]}"
+            for key, own in presets.items()
+            if own.get(name, default) != default
         ]
         shown = f" [{default}{''.join(others)}]" * (defaults and default != "")
         define(values, name, type(default), text + shown)
@@ -66,7 +80,7 @@ def define_tensorboard(values: flags.FlagValues) -> None:
 def config_of(given: dict[str, Any], kind: str = "game") -> Any:
     """Returns the settings among the flags given, in full. A bad one is a flag error."""
     try:
-        return make_config(own_settings(KINDS[kind].table, given), kind)
+        return make_config(own_settings(KINDS[kind].config, given), kind)
     except QldaError as error:
         raise flags.Error(f"--{error}") from None
 
@@ -99,20 +113,22 @@ def game_arguments(given: dict[str, Any]) -> tuple[str | None, float, int]:
     return given.get("game_python"), timeout, given.get("max_steps", 0)
 
 
-def help_text(command: str, description: str, values: flags.FlagValues) -> str:
-    """Returns a command's help, with its flags in the order they were defined."""
-    lines = [
-        f"usage: qlda {command} [--flag=value ...] [--flagfile=FILE]",
-        "",
-        description.strip(),
-        "",
-    ]
-    for name in values:
-        start = f"  --{name}".ljust(24)
-        lines += textwrap.wrap(
-            values[name].help or "", 100, initial_indent=start, subsequent_indent=" " * 24
-        )
-    return "\n".join(lines)
+def help_text(
+    command: str, description: str, values: flags.FlagValues, main: Sequence[str] = ()
+) -> str:
+    """Returns a command's help: the `main` flags, then the others in the order of definition."""
+
+    def section(title: str, names: Iterable[str]) -> Iterator[str]:
+        yield from ["", title] if main else [""]
+        for name in names:
+            start = f"  --{name} ".ljust(24)
+            yield from textwrap.wrap(
+                values[name].help or "", 100, initial_indent=start, subsequent_indent=" " * 24
+            )
+
+    lines = [f"usage: qlda {command} [--flag=value ...] [--flagfile=FILE]", "", description.strip()]
+    lines += section("Most often needed:", main) if main else ()
+    return "\n".join([*lines, *section("The rest:", (name for name in values if name not in main))])
 
 
 def define_policy(values: flags.FlagValues) -> None:

@@ -3,7 +3,6 @@
 With --workdir, the agent's advice and its reasons stand beside each choice.
 """
 
-import functools
 import pathlib
 import secrets
 import shutil
@@ -17,8 +16,8 @@ from qlda_jax.cli.terminal import say
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.lockstep import Transcript, play_episodes
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.envs.simulator import LocalSimulator
-from qlda_jax.envs.stories.story import Story, StoryGame
+from qlda_jax.envs.simulator import simulator_of
+from qlda_jax.envs.stories.story import Story
 
 if TYPE_CHECKING:
     from qlda_jax.explain.names import Names
@@ -52,12 +51,13 @@ def run(given: dict[str, Any]) -> None:
     with open_game(given["game"], *options.game_arguments(given)) as game:
         if isinstance(game, Story):
             say(game.script.title)
-            game = LocalSimulator(given["game"], functools.partial(StoryGame, game))
         if policy:
             say(f"In brackets: {policy.meaning}. * is its pick")
         try:
             seed = given.get("seed", secrets.randbits(30))
-            [episode] = play_episodes(game, [seed], choose, num_copies=1)
+            [episode] = play_episodes(
+                simulator_of(given["game"], game), [seed], choose, num_copies=1
+            )
         except EOFError:
             say("\nYou leave the game.")
             return

@@ -12,11 +12,24 @@ from absl import flags
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import options, terminal
-from qlda_jax.runs.kinds import KINDS, settings_of
+from qlda_jax.runs.kinds import KINDS
 from qlda_jax.sweeps.grid import Member, make_members
 
 if TYPE_CHECKING:
     from qlda_jax.sweeps.results import Results
+
+MAIN = (
+    "sweep",
+    "workdir",
+    "game",
+    "logs",
+    "data",
+    "num_topics",
+    "num_replays",
+    "episodes_per_replay",
+    "agent",
+    "workers",
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -38,7 +51,7 @@ def define(values: flags.FlagValues) -> None:
     options.define(values, "logs", str, "In place of --game: logs, to sweep over runs of fit.")
     options.define(values, "data", str, "In place of --game: a table, to sweep over runs of label.")
     for kind in KINDS:
-        options.define_settings(values, settings_of(kind), kind)
+        options.define_settings(values, options.settings_of(kind), kind)
 
 
 def run(given: dict[str, Any]) -> None:
@@ -51,8 +64,11 @@ def run(given: dict[str, Any]) -> None:
     axes = _parse_axes(given.pop("sweep"), kind)
     options.require(axes | given, flag)
     options.config_of(given, kind)
-    workdir, every = given.pop("workdir"), {name for other in KINDS for name in settings_of(other)}
-    if strays := sorted(every.difference(settings_of(kind)) & {*given, *axes}):
+    workdir, every = (
+        given.pop("workdir"),
+        {name for other in KINDS for name in options.settings_of(other)},
+    )
+    if strays := sorted(every.difference(options.settings_of(kind)) & {*given, *axes}):
         raise flags.Error(f"--{strays[0]} does not go with --{flag}")
     settings = {name: given[name] for name in given if name in every}
     try:
@@ -76,7 +92,7 @@ def run(given: dict[str, Any]) -> None:
 
 def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
     parsers = flags.FlagValues()
-    options.define_settings(parsers, settings_of(kind), kind)
+    options.define_settings(parsers, options.settings_of(kind), kind)
     options.define_game(parsers)
     axes: dict[str, list[Any]] = {}
     for argument in arguments:

@@ -10,6 +10,19 @@ from absl import flags
 
 from qlda_jax.cli import explain, options, terminal
 
+MAIN = (
+    "game",
+    "workdir",
+    "explain",
+    "num_topics",
+    "num_replays",
+    "episodes_per_replay",
+    "seed",
+    "agent",
+    "learner",
+    "recipe",
+)
+
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""

@@ -4,7 +4,7 @@ Axes: E episodes, N steps of all episodes end to end, T time, B lanes, A padded 
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,12 @@ NO_CHOICE = -1
 class Steps(NamedTuple):
     """Steps with padded action sets. Texts are ids in a corpus, and -1 is no text."""
 
-    observation: np.ndarray  # [...]
-    actions: np.ndarray  # [..., A]
-    choice: np.ndarray  # [...]; NO_CHOICE where a time limit struck, and in padding
-    reward: np.ndarray  # [...] received after the choice
-    first: np.ndarray  # [...] an episode starts here
-    ended: np.ndarray  # [...] the choice led to an ending
+    observation: Any  # [...], or [..., P] where a passage has several parts
+    actions: Any  # [..., A]
+    choice: Any  # [...]; NO_CHOICE where a time limit struck, and in padding
+    reward: Any  # [...] received after the choice
+    first: Any  # [...] an episode starts here
+    ended: Any  # [...] the choice led to an ending
 
 
 class Episodes(NamedTuple):
@@ -45,14 +45,15 @@ class Episodes(NamedTuple):
         return cls(none, none, none, none, none, np.zeros(0))
 
     @classmethod
-    def from_steps(cls, steps: Steps, episode: np.ndarray) -> "Episodes":
-        """Gathers steps `[N]` in order of time by their episode's number; -1 is no episode."""
-        order = np.argsort(episode, kind="stable")[np.sum(episode < 0) :]
-        actions = steps.actions[order]
+    def from_padded(cls, length: np.ndarray, steps: Steps) -> "Episodes":
+        """Takes steps `[E, T]`, of which each episode has the first `length`."""
+        real = np.arange(steps.choice.shape[1]) < length[:, None]
+        actions, choice = steps.actions[real], steps.choice[real]
         offered = actions >= 0
-        ids = [np.bincount(episode[order]), steps.observation[order], offered.sum(1)]
-        ids += [actions[offered], steps.choice[order]]
-        return cls._make([*(x.astype(np.int32) for x in ids), steps.reward[order].astype(float)])
+        before = np.sum(offered & (np.arange(actions.shape[1]) < choice[:, None]), 1)
+        columns = (length[length > 0], steps.observation[real], offered.sum(1), actions[offered])
+        ids = (x.astype(np.int32) for x in (*columns, np.minimum(choice, before)))
+        return cls._make([*ids, steps.reward[real]])
 
     @classmethod
     def join(cls, parts: Iterable["Episodes"]) -> "Episodes":
@@ -141,15 +142,22 @@ class Episodes(NamedTuple):
         def renumber(ids: np.ndarray, source: list[str], target: Corpus) -> np.ndarray:
             new_ids, first = np.zeros(len(source), np.int32), np.full(len(source), len(ids))
             np.minimum.at(first, ids, np.arange(len(ids)))
-            met = ids[np.sort(first[first < len(ids)])]
-            new_ids[met] = [target.intern(source[old]) for old in met.tolist()]
+            corpora = ids[np.sort(first[first < len(ids)])]
+            new_ids[corpora] = [target.intern(source[old]) for old in corpora.tolist()]
             return new_ids[ids]
 
         observation, actions = map(renumber, (self.observation, self.actions), source, target)
         return self._replace(observation=observation, actions=actions)
 
 
-class Replay:
+class Played(NamedTuple):
+    """Episodes, and the texts that their ids stand for."""
+
+    episodes: Episodes
+    texts: Sides[list[str]]
+
+
+class Lanes:
     """Lays episodes end to end in lanes."""
 
     def __init__(self, episodes: Episodes, num_actions: int) -> None:
@@ -160,9 +168,6 @@ class Replay:
         self._first = np.zeros(len(episodes.choice), bool)
         self._first[self._start] = True
         self._ended = np.roll(self._first, -1) & (episodes.choice != NO_CHOICE)
-
-    def __len__(self) -> int:
-        return len(self._start)
 
     def in_order(self, multiple: int, num_lanes: int) -> np.ndarray:
         """Returns every step number once, `[k · multiple + 1, num_lanes]`, padded with -1."""
@@ -186,45 +191,8 @@ class Replay:
         )
 
 
-class Sampler(Replay):
-    """Draws episodes at random.
-
-    Each step `[N]` should count in the loss by its `importance`. Episodes are drawn by the mean
-    importance of their steps, and `weights` makes up the rest. So a step's expected weight does
-    not depend on what happened after it, which would bias the values of chancy actions.
-    """
-
-    def __init__(
-        self, episodes: Episodes, importance: np.ndarray, num_actions: int, rng: np.random.Generator
-    ) -> None:
-        super().__init__(episodes, num_actions)
-        priority = np.add.reduceat(importance, episodes.start) / episodes.length
-        self.weights = (importance / np.repeat(priority, episodes.length)).astype(np.float32)
-        self._cumulative, self._rng = np.cumsum(priority), rng
-
-    def lanes(self, num_steps: int, num_lanes: int) -> np.ndarray:
-        """Returns step numbers `[num_steps, num_lanes]`. Each lane starts with an episode."""
-        lanes = []
-        for _ in range(num_lanes):
-            drawn = self._draw(num_steps)
-            length = self._episodes.length[drawn]
-            end = np.cumsum(length)
-            time = np.arange(num_steps)
-            which = np.searchsorted(end, time, side="right")
-            lanes.append((self._start[drawn] + length - end)[which] + time)
-        return np.stack(lanes, 1)
-
-    def episodes(self, count: int) -> list[np.ndarray]:
-        """Returns the step numbers of `count` random episodes."""
-        drawn = self._draw(count)
-        return [self._start[e] + np.arange(self._episodes.length[e]) for e in drawn]
-
-    def _draw(self, count: int) -> np.ndarray:
-        return np.searchsorted(self._cumulative, self._rng.random(count) * self._cumulative[-1])
-
-
 def own_banks(
-    steps: Steps, met: Sides[Corpus], num_rows: Sides[int], width: Sides[int]
+    steps: Steps, corpora: Sides[Corpus], num_rows: Sides[int], width: Sides[int]
 ) -> tuple[Steps, Sides[Bag]]:
     """Returns renumbered steps, and banks of just their texts, of at least this shape."""
 
@@ -233,5 +201,5 @@ def own_banks(
         used, own[real] = np.unique(ids[real], return_inverse=True)
         return own, corpus.take(used, capacity(len(used), num_rows), width)
 
-    ids, banks = zip(*map(side, steps[:2], met, num_rows, width), strict=True)
+    ids, banks = zip(*map(side, steps[:2], corpora, num_rows, width), strict=True)
     return steps._replace(observation=ids[0], actions=ids[1]), Sides(*banks)

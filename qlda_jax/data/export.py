@@ -10,8 +10,7 @@ import numpy as np
 
 from qlda_jax._util import files
 from qlda_jax._util.errors import QldaError
-from qlda_jax.data.episodes import NO_CHOICE
-from qlda_jax.runs.games.players import Played
+from qlda_jax.data.episodes import NO_CHOICE, Played
 
 
 def decisions(played: Played) -> Iterator[dict[str, Any]]:

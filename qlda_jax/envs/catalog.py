@@ -12,24 +12,34 @@ from collections.abc import Callable, Iterator
 from qlda_jax._util import plugins
 from qlda_jax._util.errors import QldaError, at, require_extra
 from qlda_jax.envs.child.text_games_bridge import GAMES as TEXT_GAMES
-from qlda_jax.envs.graphs.game import open_graph
-from qlda_jax.envs.protocol import Game
+from qlda_jax.envs.protocol import ArrayGame, CompiledGame, Game
 from qlda_jax.envs.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
 from qlda_jax.envs.stories.script import read_script
 from qlda_jax.envs.stories.story import Story, build_story
 
 BUNDLED = {path.stem: path for path in (pathlib.Path(__file__).parent / "stories").glob("*.yaml")}
 DEFAULT_TIMEOUT = 30.0
-GameSource = str | os.PathLike[str] | Callable[[], Game]
+_GRAPH = "kg:"
+GameSource = str | os.PathLike[str] | ArrayGame | Callable[[], Game | ArrayGame]
 
 
 def name_of(game: GameSource) -> str:
     """Returns the name under which a game is recorded."""
-    if callable(game):
+    if callable(game) or isinstance(game, ArrayGame):
         named = getattr(game, "func", game)  # Looks through functools.partial.
         named = named if hasattr(named, "__qualname__") else type(named)
         return f"{plugins.PREFIX}{named.__module__}:{named.__qualname__}"
     return os.fspath(game)
+
+
+def is_data(name: str) -> bool:
+    """Whether opening a game of this name runs no code of its author's. A story is copied instead."""
+    return name.startswith(("twx:", _GRAPH))
+
+
+def has_findings(name: str) -> bool:
+    """Whether to ask this game what choices are worth. A graph's report has its rules instead."""
+    return not name.startswith(_GRAPH)
 
 
 @contextlib.contextmanager
@@ -38,11 +48,11 @@ def open_game(
     python: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     max_steps: int = 0,
-) -> Iterator[Story | Simulator]:
+) -> Iterator[CompiledGame | Simulator]:
     """Opens a game, and closes it afterwards.
 
     Args:
-      game: A name, a file, or a function that makes a `Game`.
+      game: A name, a file, an `ArrayGame`, or a function that makes either kind of game.
       python: The interpreter of an outside game's process.
       timeout: The seconds that process may take to answer.
       max_steps: If not 0, replaces the game's own time limit.
@@ -50,23 +60,40 @@ def open_game(
     name = name_of(game)
     if not 0 < timeout < 1e9:
         raise QldaError(f"game_timeout must be a positive number of seconds, not {timeout}")
-    simulator: Simulator
+    if simulator := _simulator(game, name, python, timeout):
+        with contextlib.closing(simulator):
+            if not simulator.is_array_game:
+                simulator.max_steps = max_steps or simulator.max_steps
+                yield simulator
+                return
+        game = game() if callable(game) else plugins.call_factory(name)  # type: ignore[assignment]
+    yield _compiled_game(game, name, max_steps)
+
+
+def _simulator(game: GameSource, name: str, python: str | None, timeout: float) -> Simulator | None:
+    if isinstance(game, ArrayGame):
+        return None
     if callable(game):
-        simulator = LocalSimulator(name, game)
-    elif name.startswith("kg:"):
+        return LocalSimulator(name, game)  # type: ignore[arg-type]
+    if name.startswith(_GRAPH) or not (found := _outside_game(name)):
+        return None
+    identity, launch = found
+    return ChildSimulator(name, identity, launch._replace(python=python or launch.python), timeout)
+
+
+def _compiled_game(game: GameSource, name: str, max_steps: int) -> CompiledGame:
+    # Imported here, so that a story is checked and played without JAX.
+    if isinstance(game, ArrayGame):
+        from qlda_jax.envs.arrays import OwnGame
+
         with at(name):
-            simulator = open_graph(name)
-    elif found := _outside_game(name):
-        identity, launch = found
-        simulator = ChildSimulator(
-            name, identity, launch._replace(python=python or launch.python), timeout
-        )
-    else:
-        yield _story(name, max_steps)
-        return
-    with contextlib.closing(simulator):
-        simulator.max_steps = max_steps or simulator.max_steps
-        yield simulator
+            return OwnGame(game, max_steps)
+    if name.startswith(_GRAPH):
+        from qlda_jax.envs.graphs.game import open_graph
+
+        with at(name):
+            return open_graph(name.removeprefix(_GRAPH), max_steps)
+    return _story(name, max_steps)
 
 
 def _story(name: str, max_steps: int) -> Story:

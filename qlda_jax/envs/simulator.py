@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.envs.child import serve
-from qlda_jax.envs.protocol import MAX_STEPS, Game, Turn, checked_turn, is_reward
+from qlda_jax.envs.protocol import CompiledGame, Game, Turn, check_attributes, checked_turn
 
 CHILD_FOLDER = pathlib.Path(serve.__file__).parent
 _DEFAULT_MAX_STEPS = 100
@@ -46,10 +46,9 @@ class Simulator(abc.ABC):
         self.max_steps = attributes["max_steps"] or _DEFAULT_MAX_STEPS
         self.optimal_return = attributes["optimal_return"]
         self.fingerprint = f"{identity} version={attributes['version']} steps={self.max_steps}"
-        if not isinstance(self.max_steps, int) or not 1 <= self.max_steps <= MAX_STEPS:
-            raise QldaError(f"{name}: max_steps must be a whole number from 1 to {MAX_STEPS:,}")
-        if self.optimal_return is not None and not is_reward(self.optimal_return):
-            raise QldaError(f"{name}: optimal_return must be a finite number or None")
+        self.is_array_game = bool(attributes["is_array_game"])
+        with at(name):
+            check_attributes(self.max_steps, self.optimal_return)
 
     def run(self, commands: Sequence[Command]) -> list[Turn]:
         """Returns the turn that each command leads to."""
@@ -82,6 +81,15 @@ class LocalSimulator(Simulator):
 
     def _run(self, commands: Sequence[Command]) -> list[Any]:
         return self._copies.run(list(commands))
+
+
+def simulator_of(name: str, game: CompiledGame | Simulator) -> Simulator:
+    """Returns any game in the form that the host plays."""
+    if isinstance(game, Simulator):
+        return game
+    simulator = LocalSimulator(name, game.copy)
+    simulator.max_steps, simulator.optimal_return = game.max_steps, game.optimal_return
+    return simulator
 
 
 class ChildSimulator(Simulator):

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from qlda_jax._util import files
-from qlda_jax.envs.catalog import open_game
-from qlda_jax.learners import algorithm as trainer
+from qlda_jax.envs.catalog import has_findings, open_game
 from qlda_jax.logs.effects.search import find_effects
 from qlda_jax.runs.directory import Record, RunDirectory
-from qlda_jax.runs.games.source import make_player
+from qlda_jax.runs.games.scoring import gather_evidence, make_player
 from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.text.bags import Sides
 
@@ -31,7 +30,7 @@ def log_findings(
     if allowed:
         sides = zip(policy.words, allowed, strict=True)
         words = Sides(*({known[i] for i in ids} for known, ids in sides))
-    return {"findings": find_effects(policy.state.replay, policy.state.met, owners, words)}
+    return {"findings": find_effects(policy.state.replay, policy.state.corpora, owners, words)}
 
 
 def game_findings(
@@ -39,7 +38,7 @@ def game_findings(
 ) -> dict[str, Any]:
     """Returns `findings`, with `route` and `episodes` if the game was asked, or else `missing`."""
     config, found = policy.config, None
-    if record.game.startswith("kg:"):
+    if not has_findings(record.game):
         return {"findings": []}
     if not verbatim:
         missing = "A game's findings quote whole passages, so they are left out."
@@ -49,8 +48,7 @@ def game_findings(
         )
     elif directory.story.is_file():
         with open_game(directory.story.absolute()) as story:
-            player = make_player(story, config)
-            found = trainer.gather_evidence(policy.state, policy.agent, config, player)
+            found = gather_evidence(make_player(story, config, policy.agent, policy.state))
     elif directory.probe.exists():
         found = files.read_json(directory.probe)
     else:

@@ -38,7 +38,7 @@ class Evidence:
     """
 
     def __init__(
-        self, policy: Policy, episodes: Episodes, met: Sides[Corpus], shape: Shape | None = None
+        self, policy: Policy, episodes: Episodes, corpora: Sides[Corpus], shape: Shape | None = None
     ) -> None:
         """Reads a fixed sample of `episodes`; or all of them, given another sample's `shape`."""
         self.numbers = np.arange(len(episodes.length))
@@ -46,21 +46,23 @@ class Evidence:
             self.numbers = episodes.sample(_MOST_STEPS, np.random.default_rng(0))
             episodes = episodes.select(self.numbers)
             read = episodes.only_chosen() if policy.agent.independent_actions else episodes
-            shape = usual_shape(read, met, num_lanes=16, window=8, num_windows=4)
-        self._policy, self.episodes, self.met, self.shape = policy, episodes, met, shape
-        self.texts = texts_of(met)
+            shape = usual_shape(read, corpora, num_lanes=16, window=8, num_windows=4)
+        self._policy, self.episodes, self.corpora, self.shape = policy, episodes, corpora, shape
+        self.texts = texts_of(corpora)
         self.ids = Sides(episodes.observation, episodes.chosen)  # [N]
 
     @classmethod
     def of_training(cls, policy: Policy) -> "Evidence":
         """Reads the episodes that a run remembers."""
-        return cls(policy, policy.state.replay, policy.state.met)
+        return cls(policy, policy.state.replay, policy.state.corpora)
 
     @functools.cached_property
     def trace(self) -> Trace:
         """Q in the game's units, and θ if the agent has topics."""
         policy = self._policy
-        found = trace(policy.agent, policy.params, self.episodes, self.met, self.shape, topics=True)
+        found = trace(
+            policy.agent, policy.params, self.episodes, self.corpora, self.shape, topics=True
+        )
         return found._replace(q=policy.in_units(found.q))
 
     @functools.cached_property
@@ -75,7 +77,7 @@ class Evidence:
 
     def leading(self, side: int, text: str | None) -> int | None:
         """Returns the topic that is largest on average in a text, if it is among these."""
-        if not self.usage or (known := self.met[side].ids.get(text or "")) is None:
+        if not self.usage or (known := self.corpora[side].ids.get(text or "")) is None:
             return None
         ids, theta = self.usage[side]
         return next((int(theta[row].argmax()) for row in np.flatnonzero(ids == known)), None)

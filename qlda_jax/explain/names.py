@@ -49,7 +49,7 @@ class Names:
         """For each side, if the agent has topics."""
         return [
             label_topics(
-                self.evidence.met[side],
+                self.evidence.corpora[side],
                 usage,
                 np.asarray(self._policy.params["topics"][side]),
                 self.allowed and self.allowed[side],
@@ -92,7 +92,7 @@ class Names:
         return lines
 
     def _because(self, cause: Cause) -> str:
-        split = self._policy.state.met.observation.tokenizer
+        split = self._policy.state.corpora.observation.tokenizer
         ago = "one step" if cause.steps_back == 1 else f"{cause.steps_back} steps"
         read = f"“{excerpt(cause.passage, [cause.word or ''], 120)}”"
         word = f", most of all the word “{cause.word}”" if cause.word else ""

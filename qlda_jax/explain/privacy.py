@@ -22,7 +22,9 @@ _IDENTIFIER = re.compile(r"(?:\d\D*){3}|\d.*[^\W\d].*\d|[^\W\d]\d{2}|^.{25}")
 def shareable_words(evidence: Evidence, owners: Mapping[str, np.ndarray]) -> Sides[np.ndarray]:
     """Returns the ids of words that point to nobody. Each of `owners` numbers the episodes."""
     steps = {kind: own[evidence.numbers][evidence.episodes.episode] for kind, own in owners.items()}
-    return Sides(*(_side(*side, steps) for side in zip(evidence.met, evidence.ids, strict=True)))
+    return Sides(
+        *(_side(*side, steps) for side in zip(evidence.corpora, evidence.ids, strict=True))
+    )
 
 
 def _side(corpus: Corpus, ids: np.ndarray, owners: dict[str, np.ndarray]) -> np.ndarray:

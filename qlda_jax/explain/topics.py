@@ -9,7 +9,7 @@ from qlda_jax.explain.names import Names
 from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import counts_of
-from qlda_jax.topics.fitting import word_weights
+from qlda_jax.topics.fitting import corpus_weights
 
 _NUM_WORDS, _NUM_EXAMPLES = 20, 3
 _EXAMPLE_LENGTH = 300
@@ -22,8 +22,8 @@ def list_topics(policy: Policy, names: Names) -> dict[str, list[Topic]]:
     evidence, allowed = names.evidence, names.allowed
     listed: dict[str, list[Topic]] = {side: [] for side in Sides._fields}
     for side, (usage, key) in enumerate(zip(evidence.usage, listed, strict=False)):
-        corpus, leading, words = evidence.met[side], usage.theta.argmax(1), policy.words[side]
-        weights, labels = word_weights(corpus, len(words)), names.labels[side]
+        corpus, leading, words = evidence.corpora[side], usage.theta.argmax(1), policy.words[side]
+        weights, labels = corpus_weights(corpus, len(words)), names.labels[side]
         used = counts_of(corpus)[usage.ids].T @ usage.theta
         used *= (weights.rarity * weights.voice)[:, None]
         ids = allowed[side] if allowed else np.arange(len(words))

@@ -8,9 +8,9 @@ import numpy as np
 from qlda_jax._util import figures
 from qlda_jax._util.printable import shorten
 from qlda_jax.data import export
+from qlda_jax.data.episodes import Played
 from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.names import Names
-from qlda_jax.runs.games.players import Played
 from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.text.bags import Sides
@@ -154,7 +154,7 @@ def _spans(policy: Policy, side: int, text: str, theta: Any) -> list[Span]:
     """Cuts text into pieces. A word gets the topic that more likely than not produced it."""
     if theta is None:
         return [(text, None)]
-    corpus, topics = policy.state.met[side], np.asarray(policy.params["topics"][side])
+    corpus, topics = policy.state.corpora[side], np.asarray(policy.params["topics"][side])
     spans: list[Span] = []
     done = 0
     for word, start, end in locate(corpus.tokenizer, text):

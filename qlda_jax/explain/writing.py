@@ -102,7 +102,7 @@ def _about_agent(
     owners = {"episodes": np.arange(len(policy.state.replay.length))}
     if record.kind == "logs":
         own, owners = stored.read_held_out(directory), stored.read_owners(directory) or {}
-        judged = Evidence(policy, *Part.of(own.played, trained.met), trained.shape)
+        judged = Evidence(policy, *Part.of(own.played, trained.corpora), trained.shape)
     if not verbatim:
         names.allowed = privacy.shareable_words(trained, owners)
     if own:

@@ -1,147 +1,170 @@
-"""Rolls stories out inside `jit`. A lane that finishes an episode starts the next at once."""
+"""Plays a game made of arrays. A lane that finishes an episode starts the next at once.
 
-from typing import NamedTuple
+Axes: E episodes, T time, B lanes, A padded actions.
+"""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from flax import struct
 
-from qlda_jax._util.compiling import program
-from qlda_jax.agents.base import Agent, Params
-from qlda_jax.data.episodes import NO_CHOICE, Episodes, Steps
-from qlda_jax.envs.stories.solver import solve
-from qlda_jax.envs.stories.story import Graph, Story
-from qlda_jax.learners.acting import Mind, act, fresh_minds, view_of
-from qlda_jax.runs.exploration import Exploration, fingerprints, visit_slots
-from qlda_jax.runs.games.players import Actor, Played, Player, Sizes
-from qlda_jax.runs.probing.stories import StoryRollouts
-from qlda_jax.text.bags import Bag, Sides, round_up
-from qlda_jax.text.corpus import Corpus
+from qlda_jax._util.errors import QldaError
+from qlda_jax.data.episodes import NO_CHOICE
+from qlda_jax.envs.protocol import ArrayTurn, CompiledGame
+from qlda_jax.learners.acting import Actor, AgentState, Exploration
+from qlda_jax.learners.replay import Rollout
 
+MAX_SLOTS = 2**28  # Of E · T · A: 1 GiB.
 _CHUNK_STEPS = 16
 
 
 class _Lanes(NamedTuple):
-    state: jax.Array  # [B]
-    time: jax.Array  # [B] choices made; -1 between episodes
-    episode: jax.Array  # [B]
-    num_started: jax.Array  # []
-    minds: Mind
-    exploration: Exploration
+    episode: jax.Array  # [B]; -1 between episodes
+    time: jax.Array  # [B]
+    game: tuple[Any, ArrayTurn]  # [B, ...]
+    agent: AgentState  # [B, ...]
+    num_started: jax.Array
+    visits: jax.Array | None
 
 
-class _World(NamedTuple):
-    graph: Graph
-    banks: Sides[Bag]
-    fingerprints: Sides[np.ndarray]
-    max_steps: int
-    num_episodes: int
+class Arena(struct.PyTreeNode):
+    """The rules of a game, and the sizes at which they are played."""
 
+    rules: Any
+    max_steps: int = struct.field(pytree_node=False)
+    num_lanes: int = struct.field(pytree_node=False)
+    repeats: int = struct.field(pytree_node=False)
+    parts: tuple[int, ...] = struct.field(pytree_node=False)  # The shape of an observation.
+    num_actions: int = struct.field(pytree_node=False)
 
-class StoryPlayer(Player):
-    """Plays a story on the device."""
+    @classmethod
+    def of(cls, game: CompiledGame, num_lanes: int) -> "Arena":
+        """Puts a game on the device."""
+        rules = jax.device_put(game.rules)
+        _, turn = jax.eval_shape(lambda: rules.reset(jax.random.key(0)))
+        shapes = (turn.observation.shape, len(turn.actions))
+        return cls(rules, game.max_steps, num_lanes, game.repeats, *shapes)
 
-    def __init__(self, story: Story, num_lanes: int) -> None:
-        self._texts = Sides(story.observations, story.actions)
-        self._fingerprints = Sides(*map(fingerprints, self._texts))
-        whole = Sides(*map(Corpus, self._texts))
-        self.reserved = Sizes(
-            num_texts=Sides(*(round_up(len(side), 64) for side in whole)),
-            num_words=Sides(*(round_up(len(side.vocabulary), 128) for side in whole)),
-            width=Sides(*(round_up(side.width, 8) for side in whole)),
-            num_actions=int(story.graph.num_choices.max()),
-        )
-        self._story, self._num_lanes = story, num_lanes
-        self._graph = jax.device_put(story.graph)
-
-    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float]:
-        solution = solve(self._story.graph, self._story.max_steps)
-        return solution.random_return, solution.optimal_return
-
-    def rollouts(self, actor: Actor) -> StoryRollouts:
-        return StoryRollouts(self._story, actor, self._banks(actor))
-
-    def _banks(self, actor: Actor) -> Sides[Bag]:
-        sides = zip(self._texts, actor.met, self.reserved.width, strict=True)
-        return Sides(*(met.encode(own, len(own), width) for own, met, width in sides))
+    @property
+    def most_episodes(self) -> int:
+        """How many episodes can be recorded at once."""
+        return MAX_SLOTS // ((self.max_steps + 1) * self.num_actions)
 
     def play(
-        self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
-    ) -> Played:
-        banks = self._banks(actor)
-        world = _World(self._graph, banks, self._fingerprints, self._story.max_steps, num_episodes)
-        idle = np.full(self._num_lanes, -1, np.int32)
-        minds = fresh_minds(actor.agent, self._num_lanes)
-        lanes = (idle + 1, idle, idle, np.int32(0), minds, actor.exploration)
-        world, lanes = jax.device_put((world, _Lanes._make(lanes)))
-        chunks = []
-        while lanes.num_started.item() < num_episodes or np.max(np.asarray(lanes.time)) >= 0:
-            seed = rng.integers(2**31, dtype=np.int32)
-            lanes, chunk = _roll(
-                actor.agent, self.reserved.num_actions, actor.params, world, lanes, seed
+        self,
+        actor: Actor,
+        exploration: Exploration,
+        key: jax.Array,
+        num_episodes: int,
+        count: Any,
+        visits: jax.Array | None = None,
+        test: bool = False,
+    ) -> Rollout:
+        """Plays `count` episodes, into arrays with room for `num_episodes`."""
+        if num_episodes > self.most_episodes:
+            raise QldaError(
+                f"at most {self.most_episodes:,} episodes of {self.max_steps:,} steps and "
+                f"{self.num_actions:,} actions fit in a round; lower episodes_per_replay or max_steps"
             )
-            chunks.append(jax.device_get(chunk))
-        steps, episode, state, arrival = jax.tree.map(
-            lambda *x: np.concatenate(x).reshape(-1, *x[0].shape[2:]), *chunks
+        num_lanes, (start_key, key) = min(self.num_lanes, num_episodes), jax.random.split(key)
+        keys = jax.random.split(start_key, num_episodes)
+        if not test:
+            keys = keys[jnp.arange(num_episodes) // self.repeats]
+        starts = jax.vmap(self.rules.reset_test if test else self.rules.reset)(keys)
+
+        def step(lanes: _Lanes, chance: tuple[jax.Array, jax.Array]) -> tuple[_Lanes, tuple]:
+            number = lanes.num_started + jnp.cumsum(lanes.episode < 0) - 1
+            first = (lanes.episode < 0) & (number < count)
+            episode, time = jnp.where(first, number, lanes.episode), jnp.where(first, 0, lanes.time)
+            state, turn = jax.tree.map(
+                lambda new, old: jax.vmap(jnp.where)(first, new[number], old), starts, lanes.game
+            )
+            choice, agent, success, visits = _choose(
+                actor, exploration, lanes, first, episode >= 0, turn, chance[0]
+            )
+            game = jax.vmap(self.rules.step)(state, choice, chance[1])
+            goes_on, is_late = jnp.any(game[1].actions >= 0, 1), time + 1 == self.max_steps
+            playing, length = (
+                jnp.where(goes_on & ~is_late, episode, -1),
+                time + 1 + (goes_on & is_late),
+            )
+            lanes = _Lanes(playing, time + 1, game, agent, lanes.num_started + first.sum(), visits)
+            return lanes, (episode, time, Rollout(length, game[1], choice, success))
+
+        def chunk(carry: tuple[_Lanes, Rollout, jax.Array]) -> tuple[_Lanes, Rollout, jax.Array]:
+            lanes, rollout, key = carry
+            key, luck_key, game_key = jax.random.split(key, 3)
+            shape = (min(_CHUNK_STEPS, self.max_steps), num_lanes)
+            chance = jax.random.uniform(luck_key, shape), jax.random.split(game_key, shape)
+            lanes, (episode, time, new) = jax.lax.scan(step, lanes, chance)
+            return (
+                lanes,
+                _written(rollout, jnp.where(episode < 0, num_episodes, episode), time, new),
+                key,
+            )
+
+        def unfinished(carry: tuple[_Lanes, Rollout, jax.Array]) -> jax.Array:
+            return (carry[0].num_started < count) | jnp.any(carry[0].episode >= 0)
+
+        idle = jnp.full(num_lanes, -1)
+        game, agent = (
+            jax.tree.map(lambda x: x[:num_lanes], starts),
+            AgentState.initial(actor.agent, num_lanes),
         )
-        # Rewards are looked up here, where they keep their double precision.
-        rewards = self._story.graph.reward
-        reward = rewards[arrival] * (steps.choice != NO_CHOICE) + rewards[state] * steps.first
-        episodes = Episodes.from_steps(steps._replace(reward=reward), episode)
-        return Played(episodes, self._texts)
+        lanes = _Lanes(idle, idle + 1, game, agent, jnp.zeros((), int), visits)
+        return jax.lax.while_loop(unfinished, chunk, (lanes, self._blank(starts[1]), key))[1]
+
+    def _blank(self, starts: ArrayTurn) -> Rollout:
+        shape = (len(starts.actions), self.max_steps + 1)
+
+        def column(x: jax.Array) -> jax.Array:
+            return jnp.zeros(shape + x.shape[1:], x.dtype).at[:, 0].set(x)
+
+        success = None if starts.answers is None else jnp.zeros(shape)
+        turns = jax.tree.map(column, starts)
+        return Rollout(jnp.zeros(shape[0], int), turns, jnp.full(shape, NO_CHOICE), success)
 
 
-@program(num_static=2)
-def _roll(
-    agent: Agent,
-    num_actions: int,
-    params: Params,
-    world: _World,
+def _choose(
+    actor: Actor,
+    exploration: Exploration,
     lanes: _Lanes,
-    seed: jax.Array,
-) -> tuple[_Lanes, tuple[Steps, jax.Array, jax.Array, jax.Array]]:
-    """Plays `_CHUNK_STEPS` steps. Returns them with their episode, state and next state."""
-    graph = jax.tree.map(jnp.asarray, world.graph)
-    num_outcomes = graph.chances.shape[1]
+    first: jax.Array,
+    playing: jax.Array,
+    turn: ArrayTurn,
+    luck: jax.Array,
+) -> tuple[jax.Array, AgentState, jax.Array | None, jax.Array | None]:
+    """Returns the choices `[B]`, the agent's states, its chances of an answer, and the visits."""
+    pick = jax.vmap(lambda row, index: row[index])
+    actions, order, visits = turn.actions, None, lanes.visits
+    if not actor.agent.independent_actions:  # It must see no gaps, as in learning and in `Policy`.
+        order = jnp.argsort(actions < 0, 1)
+        actions = pick(actions, order)
+    view, slots = (
+        actor.texts.view(turn.observation, actions),
+        actor.texts.slots(turn.observation, actions),
+    )
+    push = exploration.push(visits, slots)
+    choice, state, _, chances, _ = actor.act(
+        exploration, lanes.agent, first, view, slots, push, luck
+    )
+    if visits is not None:
+        visits = visits.at[pick(slots, choice)].add(playing)
+    answers = turn.answers
+    if order is not None:
+        choice, answers = pick(order, choice), jax.tree.map(lambda x: pick(x, order), answers)
+    return choice, state, None if answers is None else jnp.sum(chances * answers, 1), visits
 
-    def follow(choice: jax.Array, gumbel: jax.Array) -> jax.Array:
-        return graph.targets[choice, jnp.argmax(jnp.log(graph.chances[choice]) + gumbel, -1)]
 
-    def step(lanes: _Lanes, gumbel: jax.Array) -> tuple[_Lanes, tuple]:
-        for_start, for_outcome, for_choice = jnp.split(gumbel, [num_outcomes, 2 * num_outcomes], 1)
-        number = lanes.num_started + jnp.cumsum(lanes.time < 0) - 1
-        first = (lanes.time < 0) & (number < world.num_episodes)
-        time = jnp.where(first, 0, lanes.time)
-        episode = jnp.where(first, number, jnp.where(time < 0, -1, lanes.episode))
-        state = jnp.where(first, follow(jnp.zeros_like(time), for_start), lanes.state)
-        playing = (time >= 0) & (time < world.max_steps)
+def _written(rollout: Rollout, episode: jax.Array, time: jax.Array, new: Rollout) -> Rollout:
+    """Writes steps `[T, B]`, each with the turn that it led to, at their episode and time."""
 
-        slot = jnp.arange(num_actions)
-        choices = graph.first_choice[state, None] + slot
-        actions = jnp.where(slot < graph.num_choices[state, None], graph.choice_text[choices], -1)
-        observation = graph.text[state]
-        view = view_of(world.banks, observation, jnp.where(playing[:, None], actions, -1))
-        slots = visit_slots(
-            world.fingerprints[0][observation, None], world.fingerprints[1][actions]
-        )
-        penalty, push = lanes.exploration.repeat_penalty, lanes.exploration.push(slots, for_choice)
-        choice, minds = act(agent, params, penalty, lanes.minds, first, view, slots, push)
-        visits = jnp.asarray(lanes.exploration.visits).at[minds.recent[:, -1]].add(playing)
-        exploration = lanes.exploration._replace(visits=visits)
+    def write(tree: Any, values: Any, time: jax.Array) -> Any:
+        return jax.tree.map(lambda x, own: x.at[episode, time].set(own, mode="drop"), tree, values)
 
-        arrival = follow(graph.first_choice[state] + choice, for_outcome)
-        ended = playing & (graph.num_choices[arrival] == 0)
-        time = jnp.where(playing & ~ended, time + 1, -1)
-        lanes = _Lanes(arrival, time, episode, lanes.num_started + first.sum(), minds, exploration)
-        row = (
-            observation,
-            actions,
-            jnp.where(playing, choice, NO_CHOICE),
-            0.0 * time,
-            first,
-            ended,
-        )
-        return lanes, (Steps._make(row), episode, state, arrival)
-
-    shape = (_CHUNK_STEPS, len(lanes.time), 2 * num_outcomes + num_actions)
-    return jax.lax.scan(step, lanes, jax.random.gumbel(jax.random.key(seed), shape))
+    return Rollout(
+        rollout.length.at[episode].max(new.length, mode="drop"),
+        write(rollout.turns, new.turns, time + 1),
+        *write((rollout.choice, rollout.success), (new.choice, new.success), time),
+    )

@@ -1,173 +1,283 @@
-"""The learning half of a replay: passes of gradient steps, each on freshly frozen targets.
+"""Q-learning and SARSA: passes of gradient steps on equation 7, each on freshly frozen targets.
 
-Axes: N steps of the replay memory, T time, B lanes, W word slots of an action.
+Axes: E episodes, N steps of the replay buffer, T time, B lanes, W word slots of an action.
 """
 
-import functools
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import chex
 import jax
-import numpy as np
+import jax.numpy as jnp
+import optax
 
-from qlda_jax.agents.base import Agent, Memory
-from qlda_jax.data.episodes import NO_CHOICE, Sampler, Steps
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.optimizers import Batch, Objective, Rates, update
-from qlda_jax.learners.targets import TargetRule, compute_targets
-from qlda_jax.learners.words import Reader
-from qlda_jax.runs.config import Config
-from qlda_jax.runs.exploration import taken_slots
-from qlda_jax.runs.snapshot import TrainState
-from qlda_jax.text.bags import Bag, Sides, capacity
+from qlda_jax.agents.base import Agent, Memory, Params, initial_memories, taken, unroll
+from qlda_jax.data.episodes import NO_CHOICE, Steps
+from qlda_jax.learners.acting import Exploration
+from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
+from qlda_jax.learners.descent import GradientLearner, gradient_through_time
+from qlda_jax.learners.replay import ReplayBuffer, locate
+from qlda_jax.learners.settings import TdSettings
+from qlda_jax.learners.targets import lane_targets
+from qlda_jax.learners.texts import Texts
+from qlda_jax.text.bags import Bag
 
-_SCAN_STEPS = 128
-
-TargetsFn = Callable[[Memory, Steps], tuple[jax.Array, Memory]]
+_CHUNK_STEPS = 8  # Of a whole episode.
 
 
-class Stream(NamedTuple):
-    """Steps to learn from, in order of time."""
+class Batch(NamedTuple):
+    """What a gradient step learns from."""
 
-    memory: Memory  # [B, ...] before the first step
     steps: Steps  # [T, B]
-    targets: chex.Array  # [T, B]
-    weights: chex.Array  # [T, B] of the squared errors
-
-    @classmethod
-    def of(cls, memory: Memory, steps: Steps, targets: chex.Array, weights: chex.Array) -> "Stream":
-        """Takes steps `[T + 1, B]`, whose last served only the targets."""
-        return cls(memory, Steps._make(x[:-1] for x in steps), targets, weights)
+    targets: Any  # [T, B]
+    weights: Any  # [T, B] of the squared errors
+    kept: Any  # [T, B, W]; False hides that word of the actions
 
 
-class Descent:
-    """The gradient steps of one replay, on a memory of `num_steps`."""
+class Setup(NamedTuple):
+    """What stays the same through a pass."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        config: Config,
-        state: TrainState,
-        num_steps: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.params, self.optimizer_state = state.params, state.optimizer_state
-        self.trained_steps, self._squared_error, self._seconds = 0, 0.0, 0.0
-        self._agent, self._config, self._rng = agent, config, rng
-        self._objective = Objective(config.reward_variance, 1 / num_steps)
-
-    def take(self, stream: Stream, banks: Sides[Bag], factor: float) -> None:
-        """Takes a step per window of the stream, at `factor` times the learning rates."""
-        config, shape = self._config, stream.steps.choice.shape
-        kept = _kept_words((*shape, banks.action.words.shape[1]), config.word_dropout, self._rng)
-        static = (self._agent, config.optimizer, config.window or shape[0])
-        knobs = (rates_at(config, factor), self._objective)
-        data = (banks, stream.memory, Batch(stream.steps, stream.targets, stream.weights, kept))
-        result, seconds = update.timed(*static, self.params, self.optimizer_state, *knobs, *data)
-        self.params, self.optimizer_state, squared_error = result
-        self.trained_steps += int(np.sum(stream.steps.choice != NO_CHOICE))
-        self._squared_error += squared_error.item()
-        self._seconds += seconds
-
-    def metrics(self) -> dict[str, Any]:
-        """Returns what metrics.jsonl says of the steps so far."""
-        return {
-            "loss": self._squared_error / max(self.trained_steps, 1),
-            "trained_steps": self.trained_steps,
-            "update_seconds": self._seconds,
-        }
+    texts: Texts
+    prior_share: Any  # The share of the prior that each step carries: 1 / N.
+    factor: Any  # On the learning rates.
+    dry: Any = None
 
 
-def learn(
-    state: TrainState, agent: Agent, config: Config, leg: range, rng: np.random.Generator
-) -> tuple[TrainState, dict[str, Any]]:
-    """Returns the state after one replay's gradient steps, and their metrics."""
-    sizes, episodes = state.sizes, state.replay
-    taken = taken_slots(episodes, state.met)
-    replay = Sampler(
-        episodes._replace(reward=episodes.reward / state.reward_scale),
-        np.bincount(taken)[taken] ** -config.rarity_weight,
-        sizes.num_actions,
-        rng,
-    )
-    sides = zip(state.met, sizes.num_texts, sizes.width, strict=True)
-    banks = Sides(*(met.take(np.arange(len(met)), rows, width) for met, rows, width in sides))
-    banks, rule = jax.device_put((banks, TargetRule.of(config)))
-    next_pass = (_Windows if config.window else _WholeEpisodes)(replay, agent, config)
+class Sampler:
+    """Draws episodes from the buffer, with their rewards in units of `scale`.
 
-    reader = Reader(agent, config, state.met, sizes, rng)
-    descent = Descent(agent, config, state, len(episodes.choice), rng)
-    for index in range(config.passes_per_replay):
-        replays_done = len(state.metrics) + index / config.passes_per_replay
-        factor = decay(config, (leg.stop - replays_done) / len(leg))
-        descent.params = frozen = reader.step(descent.params, factor)
-        for stream in next_pass(functools.partial(compute_targets, agent, frozen, rule, banks)):
-            descent.take(stream, banks, factor)
-    state = state._replace(params=descent.params, optimizer_state=descent.optimizer_state)
-    return state, descent.metrics()
-
-
-class _Windows:
-    """Random episodes end to end in lanes. Each pass goes on where the last one stopped."""
-
-    def __init__(self, replay: Sampler, agent: Agent, config: Config) -> None:
-        self._replay, self._length = replay, config.window * config.updates_per_pass
-        self._left = replay.lanes(config.passes_per_replay * self._length + 1, config.batch_size)
-        self._memory = fresh_minds(agent, config.batch_size).memory
-
-    def __call__(self, targets_fn: TargetsFn) -> Iterator[Stream]:
-        numbers, self._left = self._left[: self._length + 1], self._left[self._length :]
-        memory, steps = self._memory, self._replay.steps(numbers)
-        targets, self._memory = targets_fn(memory, steps)
-        yield Stream.of(memory, steps, targets, self._replay.weights[numbers[:-1]])
-
-
-class _WholeEpisodes:
-    """Algorithm 1: a pass draws as many episodes as the replay memory holds."""
-
-    def __init__(self, replay: Sampler, agent: Agent, config: Config) -> None:
-        self._replay, self._num_lanes = replay, config.batch_size
-        self._memory = fresh_minds(agent, config.batch_size).memory
-
-    def __call__(self, targets_fn: TargetsFn) -> Iterator[Stream]:
-        targets = self._all_targets(targets_fn)
-        for _ in range(0, len(self._replay), self._num_lanes):
-            episodes = self._replay.episodes(self._num_lanes)
-            numbers = np.full((capacity(max(map(len, episodes)), 8), len(episodes)), -1)
-            for lane, episode in enumerate(episodes):
-                numbers[: len(episode), lane] = episode
-            steps, weights = self._replay.steps(numbers), self._replay.weights[numbers]
-            yield Stream(self._memory, steps, targets[numbers], weights)
-
-    def _all_targets(self, targets_fn: TargetsFn) -> np.ndarray:
-        """Returns targets `[N + 1]`; the last serves padding."""
-        numbers = self._replay.in_order(_SCAN_STEPS, self._num_lanes)
-        targets = np.zeros(len(self._replay.weights) + 1, np.float32)
-        memory = self._memory
-        for start in range(0, len(numbers) - 1, _SCAN_STEPS):
-            chunk = numbers[start : start + _SCAN_STEPS + 1]
-            targets[chunk[:-1]], memory = targets_fn(memory, self._replay.steps(chunk))
-        return targets
-
-
-def decay(config: Config, share_left: float) -> float:
-    """Returns the factor on all learning rates, when this share of a leg is left."""
-    return min(1.0, share_left / config.decay_share) if config.decay_share else 1.0
-
-
-def rates_at(config: Config, factor: float) -> Rates:
-    """Returns the learning rates times `factor`."""
-    full = (config.topic_rate, config.value_rate, config.chain_rate, config.network_rate)
-    return Rates._make(rate * factor for rate in full)
-
-
-def _kept_words(shape: tuple[int, ...], share: float, rng: np.random.Generator) -> np.ndarray:
-    """Hides about half the words `[T, B, W]` in a share of the steps.
-
-    Most steps stay whole: noise in all of them blurs the memory that actions leave behind.
+    Each step should count in the loss by its `importance` `[N]`. Episodes are drawn by the mean
+    importance of their steps, and weights make up the rest. So a step's expected weight does not
+    depend on what happened after it, which would bias the values of chancy actions.
     """
-    kept, noisy = np.ones(shape, bool), rng.random(shape[:-1]) < share
-    # Slot by slot from a stream of its own, so that the padded width changes no draw.
-    kept[noisy] = rng.spawn(1)[0].random((shape[-1], noisy.sum())).T < 0.5
-    return kept
+
+    def __init__(self, buffer: ReplayBuffer, importance: jax.Array, scale: Any = 1.0) -> None:
+        self.buffer, self._importance, self._scale = buffer, importance, scale
+        self._priority = buffer.sum_by_episode(importance) / jnp.maximum(buffer.length, 1)
+        self._cumulative, self.num_episodes = jnp.cumsum(self._priority), jnp.sum(buffer.length > 0)
+
+    def draw(self, key: jax.Array, *shape: int) -> jax.Array:
+        """Returns the numbers of random episodes."""
+        luck = jax.random.uniform(key, shape) * self._cumulative[-1]
+        return jnp.minimum(jnp.searchsorted(self._cumulative, luck), self.num_episodes - 1)
+
+    def lanes(self, key: jax.Array, num_steps: int, num_lanes: int) -> tuple[jax.Array, jax.Array]:
+        """Returns the episodes and times `[T, B]` of random episodes end to end in lanes."""
+
+        def lane(drawn: jax.Array) -> tuple[jax.Array, jax.Array]:
+            which, time = locate(self.buffer.length[drawn], jnp.arange(num_steps))
+            return drawn[which], time
+
+        return jax.vmap(lane, out_axes=1)(self.draw(key, num_lanes, num_steps))
+
+    def take(self, episode: jax.Array, time: jax.Array) -> tuple[Steps, jax.Array]:
+        """Returns steps and their weights."""
+        steps = self.buffer.take(episode, time)
+        weights = self._importance[self.buffer.start[episode] + time] / self._priority[episode]
+        return steps._replace(reward=steps.reward / self._scale), weights
+
+
+@dataclasses.dataclass(frozen=True)
+class QLearning(TdSettings, GradientLearner):
+    """Learns the values of the best actions."""
+
+    name = "q_learning"
+    follows = False
+
+    def exploration(self, share_left: jax.Array) -> Exploration:
+        fade = self.fade(share_left)
+        return Exploration(
+            self.temperature * fade, None if is_off(self.bonus) else self.bonus * fade
+        )
+
+    def step(
+        self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
+    ) -> Learned:
+        buffer, texts, scale = (
+            experience.episodes,
+            experience.texts,
+            self._scale(experience.episodes),
+        )
+        visits = jnp.maximum(buffer.visits(texts)[buffer.slots(texts)], 1)
+        sampler, pull = (
+            Sampler(buffer, visits**-self.rarity_weight, scale),
+            self.word_pull(agent, experience),
+        )
+        lanes_key, key = jax.random.split(key)
+        if self.window:
+            run_pass = self._on_windows(agent, sampler, lanes_key)
+        else:
+            run_pass = self._on_whole_episodes(agent, sampler, experience.max_steps)
+
+        def one_pass(carry: tuple, index: jax.Array) -> tuple[tuple, jax.Array]:
+            (params, state, memory), keys = carry, jax.random.split(jax.random.fold_in(key, index))
+            factor = self.decay(
+                experience.share_left - experience.share * index / self.passes_per_replay
+            )
+            setup = Setup(texts, 1 / buffer.length.sum(), factor, experience.dry)
+            return run_pass((pull(params, factor, keys[0]), state, memory), setup, index, keys[1])
+
+        start = (params, state, initial_memories(agent, self.batch_size))
+        (params, state, _), tallies = jax.lax.scan(
+            one_pass, start, jnp.arange(self.passes_per_replay)
+        )
+        errors, counts = (x.sum() for x in tallies)
+        metrics = {
+            "reward_scale": scale,
+            "loss": errors / jnp.maximum(counts, 1),
+            "trained_steps": counts,
+        }
+        return params, state, metrics
+
+    def learn_stream(
+        self, agent: Agent, carry: tuple, setup: Setup, steps: Steps, weights: Any, key: jax.Array
+    ) -> tuple[tuple, tuple[jax.Array, jax.Array]]:
+        """Freezes the targets of steps `[T + 1, B]`, and takes a gradient step per `window` of them.
+
+        Args:
+          agent: The Q-function.
+          carry: Its parameters, the optimiser's state, and the memory that meets the first step.
+          setup: Of this pass.
+          steps: The last serves only the targets.
+          weights: `[T + 1, B]`.
+          key: For word dropout.
+
+        Returns:
+          The carry that meets the last step; and the sum of squared errors, and their count.
+        """
+        params, state, memory = carry
+        targets, last_memory = self._targets(agent, params, memory, setup.texts, steps)
+        batch = self._batch(setup.texts, steps, weights, targets, key)
+        update = lambda *arrays: self.update(agent, *arrays, memory, setup, batch)  # noqa: E731
+        params, state, errors = unless_dry(setup.dry, update, params, state)
+        return (params, state, last_memory), (errors, jnp.sum(batch.steps.choice != NO_CHOICE))
+
+    def update(
+        self, agent: Agent, params: Params, state: Any, memory: Memory, setup: Setup, batch: Batch
+    ) -> tuple[Params, optax.OptState, jax.Array]:
+        """Takes those gradient steps. Memory crosses from window to window; gradients do not."""
+
+        def descend(carry: tuple, batch: Batch) -> tuple[tuple, jax.Array]:
+            params, state, memory = carry
+            gradient_fn = jax.grad(self.loss, has_aux=True)
+            gradient, (memory, errors) = gradient_fn(params, agent, memory, setup, batch)
+            return (*self.descend(params, state, gradient, setup.factor), memory), errors
+
+        windows = jax.tree.map(lambda x: x.reshape(-1, self.window, *x.shape[1:]), batch)
+        (params, state, _), errors = jax.lax.scan(descend, (params, state, memory), windows)
+        return params, state, errors.sum()
+
+    def loss(
+        self, params: Params, agent: Agent, memory: Memory, setup: Setup, batch: Batch
+    ) -> tuple[jax.Array, tuple[Memory, jax.Array]]:
+        """Returns the loss of steps `[T, B]`, with the last memory and the sum of squared errors."""
+        steps = batch.steps
+        actions, choice, real = steps.actions, steps.choice, steps.choice != NO_CHOICE
+        if agent.independent_actions:
+            actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
+        views = setup.texts.view(steps.observation, actions)
+        kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
+        memory, (q, _, _) = unroll(
+            agent, params, memory, steps.first, views._replace(actions=kept), choice
+        )
+        errors = jnp.sum(batch.weights * jnp.where(real, batch.targets - taken(q, choice), 0) ** 2)
+        prior = setup.prior_share * real.sum() * agent.penalty(params)
+        return errors / (2 * self.reward_variance) + prior, (memory, errors)
+
+    def _targets(
+        self, agent: Agent, frozen: Params, memory: Memory, texts: Texts, steps: Steps
+    ) -> tuple[jax.Array, Memory]:
+        """Returns targets `[T, B]` for steps `[T + 1, B]`, and the memory that meets the last."""
+        views = texts.view(steps.observation, steps.actions)
+        _, (q, _, memories) = unroll(agent, frozen, memory, steps.first, views, steps.choice, False)
+        targets = jax.vmap(lambda *lane: lane_targets(self, *lane), 1, 1)(q, steps)
+        return targets, jax.tree.map(lambda x: x[-1], memories)
+
+    def _batch(
+        self, texts: Texts, steps: Steps, weights: Any, targets: Any, key: jax.Array
+    ) -> Batch:
+        """Drops the last step, and hides about half the action's words in a share of the others.
+
+        Most steps stay whole: noise in all of them blurs the memory that actions leave behind.
+        """
+        steps, weights = jax.tree.map(lambda x: x[:-1], (steps, weights))
+        # Slots lead, so that the padded width changes no draw.
+        luck = jax.random.uniform(key, (texts.bags.action.words.shape[1] + 1, *targets.shape))
+        kept = (luck[0] >= self.word_dropout) | (luck[1:] < 0.5)
+        return Batch(steps, targets, weights, jnp.moveaxis(kept, 0, -1))
+
+    def _on_windows(self, agent: Agent, sampler: Sampler, key: jax.Array) -> Callable[..., Any]:
+        """Each pass goes on in the lanes where the last one stopped."""
+        length = self.window * self.updates_per_pass
+        lanes = sampler.lanes(key, self.passes_per_replay * length + 1, self.batch_size)
+
+        def run_pass(carry: tuple, setup: Setup, index: jax.Array, key: jax.Array) -> Any:
+            places = (jax.lax.dynamic_slice_in_dim(x, index * length, length + 1) for x in lanes)
+            return self.learn_stream(agent, carry, setup, *sampler.take(*places), key)  # type: ignore[call-arg]
+
+        return run_pass
+
+    def _on_whole_episodes(
+        self, agent: Agent, sampler: Sampler, max_steps: int
+    ) -> Callable[..., Any]:
+        """Algorithm 1: a pass draws as many episodes as the buffer holds."""
+        most_chunks, times = -(-max_steps // _CHUNK_STEPS), jnp.arange(_CHUNK_STEPS + 1)[:, None]
+        fresh = initial_memories(agent, self.batch_size)
+
+        def learn(frozen: Params, params: Params, state: Any, setup: Setup, key: jax.Array) -> Any:
+            episodes = sampler.draw(jax.random.fold_in(key, most_chunks), self.batch_size)
+            num_chunks = -(
+                -sampler.buffer.length[episodes].max().clip(max=max_steps) // _CHUNK_STEPS
+            )
+
+            def prepare(index: jax.Array, carry: tuple) -> tuple:
+                steps, _ = sampler.take(episodes, index * _CHUNK_STEPS + times)
+                own, memory = self._targets(agent, frozen, carry[1], setup.texts, steps)
+                return (
+                    carry[0].at[index].set(own),
+                    memory,
+                    carry[2] + jnp.sum(steps.choice[:-1] >= 0),
+                )
+
+            def loss(params: Params, memory: Memory, index: jax.Array) -> Any:
+                chunk = (*sampler.take(episodes, index * _CHUNK_STEPS + times), targets[index])
+                batch = self._batch(setup.texts, *chunk, jax.random.fold_in(key, index))
+                return self.loss(params, agent, memory, setup, batch)
+
+            def update(params: Params, state: Any) -> tuple:
+                gradient, errors = gradient_through_time(
+                    loss, params, fresh, num_chunks, most_chunks
+                )
+                return *self.descend(params, state, gradient, setup.factor), errors
+
+            blank = jnp.zeros((most_chunks, _CHUNK_STEPS, self.batch_size))
+            targets, _, count = jax.lax.fori_loop(0, num_chunks, prepare, (blank, fresh, 0))
+            return *unless_dry(setup.dry, update, params, state), count
+
+        def run_pass(carry: tuple, setup: Setup, _: jax.Array, key: jax.Array) -> Any:
+            def add(number: jax.Array, so_far: tuple) -> tuple:
+                *arrays, errors, count = learn(
+                    carry[0], *so_far[:2], setup, jax.random.fold_in(key, number)
+                )
+                return *arrays, so_far[2] + errors, so_far[3] + count
+
+            num_updates = -(-sampler.num_episodes // self.batch_size)
+            params, state, *tallies = jax.lax.fori_loop(0, num_updates, add, (*carry[:2], 0.0, 0))
+            return (params, state, fresh), tallies
+
+        return run_pass
+
+    def _scale(self, buffer: ReplayBuffer) -> jax.Array:
+        """Returns the unit of Q: the size of the best return, or of the largest reward."""
+        best = jnp.where(buffer.length > 0, buffer.sum_by_episode(buffer.reward), -jnp.inf).max()
+        scale = jnp.maximum(jnp.abs(best), jnp.where(buffer.real, jnp.abs(buffer.reward), 0).max())
+        return jnp.where(self.scale_rewards & (scale > 0), scale, 1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sarsa(QLearning):
+    """Learns the values of the actions that were taken."""
+
+    name = "sarsa"
+    follows = True
+    action_gap: float = 0.0

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
+from qlda_jax.data.tables.report import report_table
 from qlda_jax.logs import ridge
 from qlda_jax.logs.dataset import Dataset
-from qlda_jax.runs.loop import exhibit
 
 _MOST_STEPS = 8
 _LEAST_EPISODES = 20  # For a step to get a row.
@@ -93,4 +93,4 @@ def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:
         [step + 1 if step >= 0 else "Last", count, *(f"{score:z.3f}" for score in scores)]
         for step, count, *scores in map(dict.values, rows)
     ]
-    return exhibit("Accuracy on test episodes", note, columns, cells, shareable=True)
+    return report_table("Accuracy on test episodes", note, columns, cells, shareable=True)

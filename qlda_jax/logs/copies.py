@@ -48,9 +48,9 @@ class _Wording(NamedTuple):
         return self.words[ranges(self.starts[texts], self.starts[texts + 1] - self.starts[texts])]
 
 
-def find_copies(episodes: Episodes, met: Sides[Corpus]) -> np.ndarray:
+def find_copies(episodes: Episodes, corpora: Sides[Corpus]) -> np.ndarray:
     """Returns a number per episode, which copies and near-copies share."""
-    wording, count = _wording(episodes, met), len(episodes.length)
+    wording, count = _wording(episodes, corpora), len(episodes.length)
     few, outcomes = int(np.clip(count // 10, 3, _FEW)), episodes.returns
     exact = _exact_pairs(wording, outcomes, few)
     return _components(count, np.hstack([exact, _near_pairs(wording, outcomes, few)]))
@@ -73,11 +73,13 @@ def _pairs_of(labels: np.ndarray) -> np.ndarray:
     return np.stack([first[which], np.arange(len(labels))])
 
 
-def _wording(episodes: Episodes, met: Sides[Corpus]) -> _Wording:
-    (_, heard, one), (_, said, other) = (side.sparse() for side in met)
-    known = dict(met.observation.vocabulary)
-    shared = np.array([known.setdefault(w, len(known)) for w in met.action.vocabulary], np.int32)
-    texts = np.stack([episodes.observation, episodes.chosen + len(met.observation)], 1).ravel()
+def _wording(episodes: Episodes, corpora: Sides[Corpus]) -> _Wording:
+    (_, heard, one), (_, said, other) = (side.sparse() for side in corpora)
+    known = dict(corpora.observation.vocabulary)
+    shared = np.array(
+        [known.setdefault(w, len(known)) for w in corpora.action.vocabulary], np.int32
+    )
+    texts = np.stack([episodes.observation, episodes.chosen + len(corpora.observation)], 1).ravel()
     return _Wording(
         np.concatenate([heard, shared[said]]),
         np.concatenate([one, other[1:] + one[-1]]),

@@ -11,7 +11,7 @@ import numpy as np
 
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.data import tables
-from qlda_jax.data.episodes import Episodes
+from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION, TooFewGroups
 from qlda_jax.logs.copies import find_copies, joined
 from qlda_jax.logs.grouping import Split, split_logs
@@ -19,9 +19,8 @@ from qlda_jax.logs.importing.chats import INSTRUCTIONS, skipped_roles
 from qlda_jax.logs.importing.reading import Logs, read_logs
 from qlda_jax.logs.notes import LEFT_OUT
 from qlda_jax.logs.people import AGENT, CUSTOMER
+from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.logs.stored import HeldOut
-from qlda_jax.runs.config import LogsConfig
-from qlda_jax.runs.games.players import Played
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
@@ -35,12 +34,12 @@ class Part(NamedTuple):
     """The episodes of one split, and their texts."""
 
     episodes: Episodes
-    met: Sides[Corpus]
+    corpora: Sides[Corpus]
 
     @classmethod
-    def of(cls, played: Played, met: Sides[Corpus]) -> "Part":
-        """Reads held-out episodes with the vocabularies of `met`, which stay as they are."""
-        own = Sides(*(side.emptied(closed=True) for side in met))
+    def of(cls, played: Played, corpora: Sides[Corpus]) -> "Part":
+        """Reads held-out episodes with the vocabularies of `corpora`, which stay as they are."""
+        own = Sides(*(side.emptied(closed=True) for side in corpora))
         return cls(played.episodes.translate(played.texts, own), own)
 
     def vocabularies(self, chosen: np.ndarray) -> Sides[dict[str, bool]]:
@@ -50,7 +49,7 @@ class Part(NamedTuple):
         """
         episodes, found = self.episodes.select(chosen), []
         owners = (episodes.episode, np.repeat(episodes.episode, episodes.num_actions))
-        sides = zip(self.met, (episodes.observation, episodes.actions), owners, strict=True)
+        sides = zip(self.corpora, (episodes.observation, episodes.actions), owners, strict=True)
         for corpus, ids, owner in sides:
             first, last = np.full(len(corpus), len(chosen)), np.full(len(corpus), -1)
             np.minimum.at(first, ids, owner)
@@ -69,13 +68,13 @@ class Part(NamedTuple):
         """Returns some episodes with just their texts, read with these vocabularies."""
         episodes = self.episodes.select(chosen)
         ids, texts = zip(*map(_renumbered, (episodes.observation, episodes.actions)), strict=True)
-        met = Sides(*map(Corpus.subset, self.met, texts, vocabularies))
-        return Part(episodes._replace(observation=ids[0], actions=ids[1]), met)
+        corpora = Sides(*map(Corpus.subset, self.corpora, texts, vocabularies))
+        return Part(episodes._replace(observation=ids[0], actions=ids[1]), corpora)
 
     def sample(self) -> tuple[np.ndarray, Played]:
         """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
         chosen = self.episodes.sample(_KEPT_STEPS, np.random.default_rng(0))
-        return chosen, Played(self.episodes.select(chosen), texts_of(self.met))
+        return chosen, Played(self.episodes.select(chosen), texts_of(self.corpora))
 
 
 class Dataset(NamedTuple):

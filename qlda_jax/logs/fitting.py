@@ -1,5 +1,6 @@
 """A run on logs: an epoch per replay, stopped by the validation episodes."""
 
+import collections
 import contextlib
 import functools
 import os
@@ -11,23 +12,25 @@ from typing import Any
 import jax
 import numpy as np
 
+from qlda_jax._util.compiling import UpdateTimer, compiled
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
-from qlda_jax.agents.catalog import make_agent
 from qlda_jax.data import tables
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.targets import TargetRule, compute_targets
-from qlda_jax.learners.td import Descent, Stream, decay
-from qlda_jax.learners.words import Reader
+from qlda_jax.data.episodes import Steps
+from qlda_jax.learners.algorithm import Learning
+from qlda_jax.learners.base import Metrics, with_rates
+from qlda_jax.learners.td import QLearning, Setup
+from qlda_jax.learners.texts import Texts
 from qlda_jax.logs import accuracy, stored
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset, located
-from qlda_jax.runs.config import READING_SETTINGS, LogsConfig
+from qlda_jax.logs.settings import READING_SETTINGS, LogsConfig
+from qlda_jax.logs.topics import WordPull
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.games.players import Sizes
-from qlda_jax.runs.loop import Course, Row, Source, Workdir, conduct
+from qlda_jax.runs.games.host import initial_states
+from qlda_jax.runs.loop import Row, Source, Trainer, Workdir, all_finite, check_finite, conduct
+from qlda_jax.runs.parts import make_learning
 from qlda_jax.runs.policy.streams import Shape, Streams, trace, usual_shape
-from qlda_jax.runs.snapshot import TrainState, check_finite, initial_state, make_room
-from qlda_jax.runs.stored_state import restore_state, save_state
+from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, load_snapshot, with_words
 from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
 
@@ -85,15 +88,23 @@ class Logged(Source):
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def open(self, config: LogsConfig) -> Iterator[Course]:
-        if config.learner == "reinforce":
-            raise QldaError("reinforce must play its own episodes; logs take sarsa or q_learning")
-        if not config.window:
+    def open(self, config: LogsConfig) -> Iterator[Trainer]:
+        learning = make_learning(config)
+        if not isinstance(learner := learning.learner, QLearning):
+            raise QldaError(
+                f"{config.learner} must play its own episodes; logs take sarsa or q_learning"
+            )
+        if not learner.window:
             raise QldaError("window must be at least 1 for logs")
         dataset = self._dataset(config)
-        if config.learner == "q_learning" and dataset.train.episodes.num_actions.max() < 2:
+        if not learner.follows and dataset.train.episodes.num_actions.max() < 2:
             raise QldaError(f"{self.name}: q_learning needs candidates to take the best of")
-        yield _LogsCourse(dataset, config, self._on_progress)
+        yield _LogsTrainer(dataset, config, learning, self._on_progress)
+
+    def unused(self, config: LogsConfig) -> dict[str, str]:
+        if config.agent == "minerva":
+            raise QldaError("minerva walks graphs; logs take qlda, drrn, ma_dqn or your own agent")
+        return config.unused()
 
     def fingerprint(self, config: LogsConfig) -> str:
         return self._dataset(config).fingerprint
@@ -106,57 +117,62 @@ class Logged(Source):
             return self._datasets[key]
 
 
-def _enough_lanes(shape: Shape, num_steps: int, met: Sides[Corpus]) -> int:
+def _enough_lanes(shape: Shape, num_steps: int, corpora: Sides[Corpus]) -> int:
     """The optimiser visits every word, so a large vocabulary wants fewer, larger updates."""
-    num_lanes, num_words = shape.num_lanes, sum(len(side.vocabulary) for side in met)
+    num_lanes, num_words = shape.num_lanes, sum(len(side.vocabulary) for side in corpora)
     slots = shape.window * (shape.observation_width + shape.action_width)
     while num_lanes * slots < num_words and num_steps >= 2 * _PLENTY * num_lanes * shape.window:
         num_lanes *= 2
     return num_lanes
 
 
-class _LogsCourse(Course):
+class _LogsTrainer(Trainer):
     def __init__(
-        self, dataset: Dataset, config: LogsConfig, on_progress: Callable[[float], None]
+        self,
+        dataset: Dataset,
+        config: LogsConfig,
+        learning: Learning,
+        on_progress: Callable[[float], None],
     ) -> None:
         self.fingerprint = dataset.fingerprint
         self._dataset, self._config, self._on_progress = dataset, config, on_progress
-        self._agent, self._follows = make_agent(config), config.learner == "sarsa"
-        episodes, met = dataset.train
-        returns = episodes.returns_to_go(config.discount)
+        self._learning, self._agent, self._timer = learning, learning.agent, UpdateTimer()
+        self._learner = learner = with_rates(learning.learner, learning.rates)
+        self._follows = learner.follows
+        episodes, corpora = dataset.train
+        returns = episodes.returns_to_go(learner.discount)
         self._offset = float(returns.mean())
-        self._scale = float(config.scale_rewards * _SPREADS * returns.std()) or 1.0
+        self._scale = float(learner.scale_rewards * _SPREADS * returns.std()) or 1.0
         # With these rewards, every return falls by the offset.
         goes_on = episodes.time + 1 < np.repeat(episodes.length, episodes.length)
-        shifted = episodes.reward - self._offset * (1 - config.discount * goes_on)
+        shifted = episodes.reward - self._offset * (1 - learner.discount * goes_on)
         episodes = episodes._replace(reward=shifted / self._scale)
         if self._follows and self._agent.independent_actions:
             episodes = episodes.only_chosen()
-        layout = (config.window, config.updates_per_pass)
-        self._shape = usual_shape(episodes, met, config.batch_size, *layout)
-        if (num_lanes := _enough_lanes(self._shape, len(episodes.choice), met)) > config.batch_size:
-            self._shape = usual_shape(episodes, met, num_lanes, *layout)
-        self._streams = Streams(episodes, met, self._shape)
+        layout = (learner.window, learner.updates_per_pass)
+        self._shape = usual_shape(episodes, corpora, learner.batch_size, *layout)
+        if (
+            num_lanes := _enough_lanes(self._shape, len(episodes.choice), corpora)
+        ) > learner.batch_size:
+            self._shape = usual_shape(episodes, corpora, num_lanes, *layout)
+        self._streams = Streams(episodes, corpora, self._shape)
 
-    def begin(self, directory: RunDirectory) -> TrainState:
-        agent, config, (episodes, met) = self._agent, self._config, self._dataset.train
-        if not (state := restore_state(directory, agent, config)):
-            num_words = Sides(*(round_up(len(side.vocabulary) + 1, 64) for side in met))
-            widths = Sides(*(side.width for side in met))
-            sizes = Sizes(Sides(*map(len, met)), num_words, widths, int(episodes.num_actions.max()))
-            state = make_room(
-                initial_state(agent, config, sizes)._replace(met=met), agent, config, Sides(0, 0), 0
-            )
-            state = state._replace(sizes=sizes._replace(width=Sides(*self._shape[:2])))
-        return state._replace(met=met, reward_scale=self._scale, reward_offset=self._offset)
+    def begin(self, directory: RunDirectory) -> Snapshot:
+        agent, config, (episodes, corpora) = self._agent, self._config, self._dataset.train
+        if not (state := load_snapshot(directory, config, agent, self._learner)):
+            num_words = Sides(*(round_up(len(side.vocabulary) + 1, 64) for side in corpora))
+            widths, most = Sides(*self._shape[:2]), int(episodes.num_actions.max())
+            sizes = Sizes(Sides(*map(len, corpora)), num_words, widths, most)
+            state = first_snapshot(self._learning, config, sizes)._replace(corpora=corpora)
+            state = with_words(state, agent, config.seed, Sides(0, 0))
+        return state._replace(corpora=corpora, reward_scale=self._scale, reward_offset=self._offset)
 
-    def advance(self, state: TrainState, leg: range) -> TrainState:
+    def step(self, state: Snapshot, schedule: range) -> Snapshot:
         started, number = time.perf_counter(), len(state.metrics)
-        descent, averaged = self._epoch(state, leg)
-        learned = descent.metrics()
-        check_finite((descent.params, descent.optimizer_state, learned["loss"]), number)
+        state, averaged, learned = self._epoch(state, schedule)
+        check_finite(all_finite(state[:2], learned), number)
         validation = self._dataset.validation
-        truth = validation.episodes.returns_to_go(self._config.discount)
+        truth = validation.episodes.returns_to_go(self._learner.discount)
         values, last = self._values(averaged, validation), np.cumsum(validation.episodes.length) - 1
         row = {
             "replay": number + 1,
@@ -166,33 +182,29 @@ class _LogsCourse(Course):
             **learned,
             "replay_seconds": time.perf_counter() - started,
         }
-        state = state._replace(
-            params=descent.params,
-            optimizer_state=descent.optimizer_state,
-            metrics=(*state.metrics, row),
-        )
+        state = state._replace(metrics=(*state.metrics, row))
         return state._replace(kept=averaged) if self._best(state) is row else state
 
-    def is_over(self, state: TrainState) -> bool:
+    def is_over(self, state: Snapshot) -> bool:
         return (
             bool(state.metrics)
             and len(state.metrics) - self._best(state)["replay"] >= self._config.patience
         )
 
-    def save(self, state: TrainState, directory: RunDirectory) -> None:
+    def save(self, state: Snapshot, directory: RunDirectory) -> None:
         self._write_owners(directory)
-        episodes, met = self._sample[1]
-        save_state(directory, state._replace(replay=episodes, met=met))
+        episodes, corpora = self._sample[1]
+        state._replace(replay=episodes, corpora=corpora).save(directory)
 
     def still_holds(self, summary: Row) -> bool:
         return summary.get("notes") == self._dataset.notes
 
-    def conclude(self, state: TrainState, directory: RunDirectory) -> Row:
+    def conclude(self, state: Snapshot, directory: RunDirectory) -> Row:
         train, validation, test = self._dataset[:3]
         self._write_owners(directory)
         stored.write_held_out(directory, self._dataset.held_out)
         best, values = self._best(state), self._values(state.policy_params, test)
-        return accuracy.assess(self._dataset, values, self._config.discount) | {
+        return accuracy.assess(self._dataset, values, self._learner.discount) | {
             "validation_r2": best["validation_r2"],
             "best_replay": best["replay"],
             "train_episodes": len(train.episodes.length) + len(validation.episodes.length),
@@ -207,9 +219,9 @@ class _LogsCourse(Course):
     @functools.cached_property
     def _sample(self) -> tuple[np.ndarray, Part]:
         chosen, played = self._dataset.train.sample()
-        return chosen, Part.of(played, self._dataset.train.met)
+        return chosen, Part.of(played, self._dataset.train.corpora)
 
-    def _best(self, state: TrainState) -> Row:
+    def _best(self, state: Snapshot) -> Row:
         """Logged returns cannot judge another policy, so Q-learning keeps its last epoch."""
         return max(
             state.metrics, key=lambda row: row["validation_r2" if self._follows else "replay"]
@@ -218,36 +230,49 @@ class _LogsCourse(Course):
     def _values(self, params: Params, part: Part) -> np.ndarray:
         return trace(self._agent, params, *part, self._shape).q * self._scale + self._offset
 
-    def _epoch(self, state: TrainState, leg: range) -> tuple[Descent, Params]:
+    def _epoch(self, state: Snapshot, schedule: range) -> tuple[Snapshot, Params, Metrics]:
         """Also returns the epoch's mean parameters, which predict better than the last ones."""
-        agent, config, number = self._agent, self._config, len(state.metrics)
-        rng, rule = np.random.default_rng([config.seed, number]), TargetRule.of(config)
-        num_steps = len(self._dataset.train.episodes.choice)
-        repeats = -(-_LEAST_UPDATES * config.batch_size * config.window // num_steps)
-        repeats = min(repeats, _LEAST_UPDATES)
-        reader = Reader(agent, config, state.met, state.sizes, rng)
-        descent = Descent(agent, config, state, num_steps, rng)
-        if not number:
-            descent.params = reader.warm_start(descent.params)
-        total = jax.tree.map(np.zeros_like, jax.device_get(descent.params))
+        learner, config, number = self._learner, self._config, len(state.metrics)
+        rng, num_steps = (
+            np.random.default_rng([config.seed, number]),
+            len(self._dataset.train.episodes.choice),
+        )
+        repeats = min(
+            -(-_LEAST_UPDATES * learner.batch_size * learner.window // num_steps), _LEAST_UPDATES
+        )
+        pull = WordPull(self._agent, learner.word_rates(self._agent), state, rng)
+        params, own = state.params if number else pull.warm_start(state.params), state.learner_state
+        total = jax.tree.map(np.zeros_like, jax.device_get(params))
+        sums: Any = collections.Counter()
         for num_lanes, chunks in (s for _ in range(repeats) for s in self._streams(rng)):
-            memory = fresh_minds(agent, num_lanes).memory
+            memory = initial_states(self._agent, num_lanes).memory
             for numbers, steps, banks in chunks:
-                done = descent.trained_steps / (repeats * num_steps)
-                factor = decay(config, (leg.stop - number - done) / len(leg))
-                share = np.sum(numbers[:-1] >= 0) / (repeats * num_steps)
+                done = sums["trained_steps"] / (repeats * num_steps)
+                factor = learner.decay(np.float32((schedule.stop - number - done) / len(schedule)))
                 if len(numbers) > self._shape.length and num_lanes == self._shape.num_lanes:
-                    descent.params = reader.step(descent.params, factor)
-                targets, next_memory = compute_targets(
-                    agent, descent.params, rule, banks, memory, steps
+                    params = pull(params, factor)
+                chunk = (
+                    Setup(Texts(banks), 1 / num_steps, factor),
+                    steps,
+                    int(rng.integers(2**31)),
                 )
-                descent.take(
-                    Stream.of(memory, steps, targets, np.ones(targets.shape, np.float32)),
-                    banks,
-                    factor,
+                (params, own, memory), learned = self._timer(
+                    _learn, self._learning, (params, own, memory), *chunk
                 )
-                for part, leaf in zip(*map(jax.tree.leaves, (total, descent.params)), strict=True):
-                    part += np.float32(share) * np.asarray(leaf)
-                memory = next_memory
+                sums.update({name: np.asarray(x).item() for name, x in learned.items()})
+                share = np.float32(np.sum(numbers[:-1] >= 0) / (repeats * num_steps))
+                for part, leaf in zip(*map(jax.tree.leaves, (total, params)), strict=True):
+                    part += share * np.asarray(leaf)
                 self._on_progress(number + done)
-        return descent, jax.device_put(total)
+        metrics = {**sums, "loss": sums["loss"] / max(sums["trained_steps"], 1)}
+        return state._replace(params=params, learner_state=own), jax.device_put(total), metrics
+
+
+@compiled(num_static=0)
+def _learn(
+    learning: Learning, carry: tuple, setup: Setup, steps: Steps, seed: int, dry: bool
+) -> tuple[tuple, Metrics]:
+    learner, weights = with_rates(learning.learner, learning.rates), np.ones(steps.choice.shape)
+    stream = (setup._replace(dry=dry), steps, weights, jax.random.key(seed))
+    carry, (errors, count) = learner.learn_stream(learning.agent, carry, *stream)
+    return carry, {"loss": errors, "trained_steps": count}

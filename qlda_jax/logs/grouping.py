@@ -12,7 +12,7 @@ from qlda_jax.logs import people
 from qlda_jax.logs.copies import joined
 from qlda_jax.logs.importing.reading import Logs
 from qlda_jax.logs.notes import Notes, counted
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 
 _LEAST_GROUPS = 10  # After a grouping that the user did not ask for.
 _FEW_TEST_GROUPS = 8

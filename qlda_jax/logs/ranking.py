@@ -8,8 +8,8 @@ import numpy as np
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.logs.importing import chats
+from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.runs import api as runs
-from qlda_jax.runs.config import LogsConfig
 from qlda_jax.runs.directory import RunDirectory
 from qlda_jax.runs.loop import Workdir
 from qlda_jax.runs.policy.reasons import Reasons
@@ -52,7 +52,7 @@ class Ranker:
         # A fit of 0.2.0 read system prompts, and its summary does not say so.
         prompts = "test_r2" in summary or self._config.system_prompts
         self._skipped = summary.get("skipped_roles", chats.skipped_roles(self._acting, prompts))
-        self._logged = _Logged(state.met.action, np.unique(state.replay.chosen))
+        self._logged = _Logged(state.corpora.action, np.unique(state.replay.chosen))
 
     def rank(self, dialogue: Dialogue, candidates: Sequence[str]) -> list[Ranked]:
         """Returns the candidates, best first, and unfamiliar ones after all others.

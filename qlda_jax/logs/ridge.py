@@ -39,7 +39,7 @@ def steps_at(part: Part, step: int) -> np.ndarray:
 def _case_maker(part: Part, discount: float, most: int | None) -> Callable[[int], _Cases]:
     episodes, returns = part.episodes, part.episodes.returns_to_go(discount)
     sides = list(
-        zip((episodes.observation, episodes.chosen), map(counts_of, part.met), strict=True)
+        zip((episodes.observation, episodes.chosen), map(counts_of, part.corpora), strict=True)
     )
 
     def cases(step: int) -> _Cases:

@@ -11,10 +11,10 @@ import numpy as np
 from qlda_jax._util import files
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.data import export
+from qlda_jax.data.episodes import Played
 from qlda_jax.logs.importing.reading import read_logs
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.games.players import Played
 
 _SOURCE_STEP = "source_step"
 

@@ -7,25 +7,23 @@ from collections.abc import Callable
 from typing import Any
 
 from qlda_jax._util import plugins
-from qlda_jax.agents.catalog import make_agent
 from qlda_jax._util.errors import QldaError
-from qlda_jax.envs.catalog import DEFAULT_TIMEOUT
-from qlda_jax.envs.catalog import GameSource
-from qlda_jax.envs.catalog import open_game
-from qlda_jax.runs.kinds import make_config
-from qlda_jax.text.vectors import nearest_known
-from qlda_jax.text.vectors import open_vectors
+from qlda_jax.agents.base import Agent
 from qlda_jax.data import export as exporting
-from qlda_jax.learners import algorithm as trainer
-from qlda_jax.runs.loop import Row
-from qlda_jax.runs.loop import Workdir
-from qlda_jax.runs.loop import conduct
+from qlda_jax.envs.catalog import DEFAULT_TIMEOUT, GameSource, is_data, name_of, open_game
+from qlda_jax.envs.protocol import CompiledGame
+from qlda_jax.learners.algorithm import Algorithm
+from qlda_jax.runs.config import Config, refuse_unused
+from qlda_jax.runs.directory import Record, RunDirectory
+from qlda_jax.runs.games import scoring
+from qlda_jax.runs.games.arrays import build_algorithm
 from qlda_jax.runs.games.source import Playing
-from qlda_jax.runs.games.source import make_player
+from qlda_jax.runs.kinds import make_config
+from qlda_jax.runs.loop import Row, Workdir, conduct
+from qlda_jax.runs.parts import make_agent, make_learning
 from qlda_jax.runs.policy.policy import Policy
-from qlda_jax.runs.directory import Record
-from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.stored_state import restore_state
+from qlda_jax.runs.snapshot import load_snapshot
+from qlda_jax.text.vectors import nearest_known, open_vectors
 
 
 def train(
@@ -42,20 +40,36 @@ def train(
     """Trains an agent, or resumes or extends the run in `workdir`.
 
     Args:
-      game: A name, a file, or a function that makes a `Game`.
+      game: A name, a file, an `ArrayGame`, or a function that makes either kind of game.
       workdir: The run directory.
       game_python: The interpreter of an outside game's process.
       game_timeout: The seconds that process may take to answer.
       tensorboard: Whether to log the metrics for TensorBoard too.
       on_replay: Called with each new row of metrics.jsonl.
       started: The `time.perf_counter()` from which `wall_seconds` counts, if not now.
-      **settings: Fields of `Config`.
+      **settings: Fields of `Config`. `agent` and `learner` may be objects.
 
     Returns:
       The content of summary.json.
     """
     source = Playing(game, game_python, game_timeout)
     return conduct(source, workdir, settings, tensorboard, on_replay, started)
+
+
+def make_algorithm(game: GameSource, **settings: Any) -> Algorithm:
+    """Returns pure `init`, `step` and `evaluate` functions for a game made of arrays.
+
+    `game` and `settings` are as for `train`, which calls the same `step`.
+    """
+    config, name = Config(**settings), name_of(game)
+    hosted = dict.fromkeys(("warm_start", "probe_share"), "make_algorithm")
+    refuse_unused([(config, settings, config.unused() | hosted)])
+    with open_game(game, max_steps=config.max_steps) as opened:
+        if not isinstance(opened, CompiledGame):
+            raise QldaError(
+                f"{name} runs on the host; only train can play it, or make it an ArrayGame"
+            )
+        return build_algorithm(opened, config, make_learning(config, opened.max_steps))[0]
 
 
 def evaluate(
@@ -70,7 +84,7 @@ def evaluate(
     random: bool = False,
     game_python: str | None = None,
     game_timeout: float = DEFAULT_TIMEOUT,
-    **opening: str | None,
+    **opening: Any,
 ) -> Row:
     """Scores a run's greedy policy, on its own game or another. The run is not changed.
 
@@ -92,8 +106,8 @@ def evaluate(
     with open_game(
         game or own_game(workdir), game_python, game_timeout, config.max_steps
     ) as opened:
-        player = make_player(opened, config)
-        score = trainer.evaluate(policy.state, policy.agent, config, player, random, write)
+        player = scoring.make_player(opened, config, policy.agent, policy.state)
+        score = scoring.score(player, random, write)
     score.pop("exhibits", None)
     return score
 
@@ -101,7 +115,7 @@ def evaluate(
 def load(
     workdir: Workdir,
     *,
-    agent: str | None = None,
+    agent: str | Agent | None = None,
     tokenizer: str | None = None,
     vectors: str | None = None,
 ) -> Policy:
@@ -109,7 +123,7 @@ def load(
 
     Args:
       workdir: The run directory.
-      agent: Required if the run's agent is a `python:MODULE:FACTORY`: that name.
+      agent: Required if the run's agent is a `python:MODULE:FACTORY` or an object: that again.
       tokenizer: The same for its tokeniser.
       vectors: A GloVe-format file or `hf:MODEL`, by which unknown words are read as known ones.
     """
@@ -119,16 +133,16 @@ def load(
         raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
     config = trusted_config(directory, record, agent=agent, tokenizer=tokenizer)
     q_function = make_agent(config)
-    if not (state := restore_state(directory, q_function, config)):
+    if not (state := load_snapshot(directory, config, q_function)):
         raise QldaError(f"{directory.path}: the run has no checkpoint yet")
     if vectors:
         table = open_vectors(os.fspath(vectors))
-        for side in state.met:
+        for side in state.corpora:
             side.stand_in = nearest_known(table, side.vocabulary)
     return Policy(q_function, config, state)
 
 
-def trusted_config(directory: RunDirectory, record: Record, **given: str | None) -> Any:
+def trusted_config(directory: RunDirectory, record: Record, **given: Any) -> Any:
     """Returns a run's settings. Those among `given` that name code must come from the user."""
     for name, value in given.items():
         if value is None and (recorded := getattr(record.config, name)).startswith(plugins.PREFIX):
@@ -148,7 +162,7 @@ def own_game(workdir: Workdir) -> str:
         raise QldaError(f"{directory.path} did not learn from a game; name one with --game")
     if directory.story.is_file():
         return str(directory.story.absolute())
-    if record.game.startswith(("twx:", "kg:")):
+    if is_data(record.game):
         return record.game
     raise QldaError(
         f"{directory.path} was trained on {record.game}. A run directory never starts code: "

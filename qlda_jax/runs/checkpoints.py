@@ -14,9 +14,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from qlda_jax._util.errors import QldaError
+from qlda_jax.runs import migration
 
 _NUM_KEPT = 2
-_ARCHIVE = "arrays.npz"
+_ITEM, _ARCHIVE = "run", "arrays.npz"
 _turn = threading.Lock()  # Orbax numbers its operations for the whole process.
 _log = logging.getLogger(__name__)
 
@@ -52,21 +53,15 @@ def save(folder: pathlib.Path, number: int, tree: Any, facts: dict[str, Any]) ->
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     arrays["digest"] = _digest(arrays)
     try:
-        with _turn:
-            # A checkpoint can exist under this number only if it was damaged.
-            _checkpointer(_Archive()).save(
-                folder.resolve() / str(number), _Arrays(arrays), force=True
-            )
+        with _turn, _manager(folder) as manager:
+            for damaged in (saved for saved in saved_replays(folder) if saved >= number):
+                manager.delete(damaged)
+            manager.save(number, args=ocp.args.Composite(**{_ITEM: _Arrays(arrays)}), force=True)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error).split(" [")[0]
         for draft in folder.glob(f"{number}.*"):
             shutil.rmtree(draft, ignore_errors=True)
         raise QldaError(f"{folder}: cannot save a checkpoint: {cause}") from None
-    kept = [saved for saved in saved_replays(folder) if saved <= number][:_NUM_KEPT]
-    for path in folder.iterdir():
-        name, _, unfinished = path.name.partition(".")
-        if name.isdecimal() and path.is_dir() and (unfinished or int(name) not in kept):
-            shutil.rmtree(path)
 
 
 def newest(folder: pathlib.Path) -> Checkpoint | None:
@@ -98,23 +93,37 @@ class _Arrays(ocp.args.CheckpointArgs):
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
-def _checkpointer(handler: ocp.CheckpointHandler) -> ocp.Checkpointer:
-    """Returns one that ignores a sweep's other processes, which the v1 interface cannot."""
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """Has orbax ignore a sweep's other processes, which its v1 interface cannot."""
     process = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(process, {process}, str(process))
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    return ocp.options.MultiprocessingOptions(process, {process}, str(process))
+
+
+def _manager(folder: pathlib.Path) -> ocp.CheckpointManager:
+    folder.mkdir(exist_ok=True)
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=_NUM_KEPT,
+        create=False,
+        cleanup_tmp_directories=True,
+        enable_async_checkpointing=False,
+        save_root_metadata=False,
+        lightweight_initialize=True,
+        multiprocessing_options=_alone(),
+    )
+    return ocp.CheckpointManager(folder.resolve(), options=options)
 
 
 def _read(path: pathlib.Path) -> dict[str, np.ndarray] | None:
     try:
         with _turn:
-            if (path / "state").is_dir():  # Format 1.
-                arrays = _checkpointer(ocp.PyTreeCheckpointHandler()).restore(path / "state")
-            else:
-                arrays = _checkpointer(_Archive()).restore(path, _Arrays())
-        return arrays if np.array_equal(arrays.pop("digest"), _digest(arrays)) else None
+            own = path / _ITEM
+            arrays = (
+                _Archive().restore(own) if own.is_dir() else migration.read_arrays(path, _alone())
+            )
+        sound = np.array_equal(arrays.pop("digest"), _digest(arrays))
     except Exception:  # Damage surfaces as almost any error of orbax or of its files' readers.
         return None
+    return None if not sound else arrays if own.is_dir() else migration.arrays(arrays)
 
 
 def _name(path: Any) -> str:

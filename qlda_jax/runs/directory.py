@@ -14,14 +14,13 @@ from typing import Any
 import jax
 
 from qlda_jax._util import files
-from qlda_jax._util.errors import QldaError
-from qlda_jax._util.errors import at
-from qlda_jax.runs.kinds import KINDS
-from qlda_jax.runs.kinds import make_config
+from qlda_jax._util.errors import QldaError, at
 from qlda_jax._util.settings import own_settings
+from qlda_jax.runs import migration
+from qlda_jax.runs.kinds import KINDS, make_config
 from qlda_jax.version import VERSION
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SWEEP_FILE = "sweep.json"
 _OTHER_FILES = (SWEEP_FILE, "rejected.csv", "segments.csv")
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
@@ -40,8 +39,8 @@ class Record:
       config: The settings.
       game: The game, or the file of data, as it was named.
       game_fingerprint: What identifies the game when the run is resumed.
-      legs: The replay count at which each leg of the learning-rate schedule ends.
-      format_version: The format in which the run began. Its defaults hold when it is resumed.
+      legs: The replay count at which each learning-rate schedule ends: one, and one per extension.
+      format_version: The format in which the run began.
     """
 
     kind: str
@@ -51,9 +50,9 @@ class Record:
     legs: list[int]
     format_version: int = FORMAT_VERSION
 
-    def leg_of(self, replay: int) -> range:
-        """Returns the leg that holds a replay, counted from 0."""
-        return next(leg for leg in map(range, [0, *self.legs], self.legs) if replay in leg)
+    def schedule_of(self, replay: int) -> range:
+        """Returns the replays of the schedule that holds one, counted from 0."""
+        return next(own for own in map(range, [0, *self.legs], self.legs) if replay in own)
 
 
 class RunDirectory:
@@ -78,10 +77,14 @@ class RunDirectory:
         self.figures = self.path / "figures"
 
     def configure(self, settings: Mapping[str, Any], kind: str) -> Any:
-        """Returns `settings` in full, with the defaults of the run here if there is one."""
-        return make_config(
-            settings, kind, self.config.exists() and self.read_record().format_version
+        """Returns `settings` in full, for a new run or for the one that is here."""
+        held = self.read_record() if self.config.exists() else None
+        inherited = (
+            migration.inherited(held.config, held.format_version)
+            if held and held.kind == kind
+            else {}
         )
+        return make_config(inherited | dict(settings), kind)
 
     @contextlib.contextmanager
     def claim(self, wanted: Record) -> Iterator[Record]:
@@ -110,7 +113,7 @@ class RunDirectory:
                 )
             if (kind := data.get("kind", "game")) not in list(KINDS):
                 raise QldaError(f"kind must be {' or '.join(KINDS)}")
-            config = make_config(own_settings(KINDS[kind].table, data), kind, version)
+            config = make_config(own_settings(KINDS[kind].config, migration.settings(data)), kind)
             legs: Any = data.get("legs")
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
@@ -177,7 +180,7 @@ class RunDirectory:
         held = self.read_record()
         if held.kind != wanted.kind:
             raise QldaError(f"{self.path} holds a run on {held.game}; choose another directory")
-        old, new = dataclasses.asdict(held.config), dataclasses.asdict(wanted.config)
+        old, new = vars(held.config), vars(wanted.config)
         changes = [
             f"{name}={old[name]}, not {new[name]}"
             for name in old
@@ -197,8 +200,8 @@ class RunDirectory:
         return dataclasses.replace(wanted, legs=legs, format_version=held.format_version)
 
     def _write_record(self, record: Record) -> None:
-        fields = dataclasses.asdict(record)
-        settings = fields.pop("config")
+        fields = dict(vars(record))
+        settings = vars(fields.pop("config"))
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         origin = {
             "versions": {"qlda-jax": VERSION, "python": platform.python_version(), **versions},

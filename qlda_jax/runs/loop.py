@@ -4,24 +4,24 @@ import abc
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from qlda_jax._util import files
-from qlda_jax._util import signals
-from qlda_jax._util.errors import at
-from qlda_jax._util.errors import require_extra
-from qlda_jax.runs.directory import Record
-from qlda_jax.runs.directory import RunDirectory
+import jax
+import numpy as np
+
+from qlda_jax._util import files, signals
+from qlda_jax._util.errors import QldaError, at, require_extra
+from qlda_jax.runs.config import refuse_unused
+from qlda_jax.runs.directory import Record, RunDirectory
 from qlda_jax.runs.tensorboard import logging_to
 
 Workdir = str | os.PathLike[str]
 Row = dict[str, Any]
 State = Any  # Immutable, with `metrics`: a row per finished replay.
-_SECONDS_BETWEEN_CHECKPOINTS = 5.0
 
 
-class Course(abc.ABC):
+class Trainer(abc.ABC):
     """What one run does.
 
     Attributes:
@@ -35,8 +35,8 @@ class Course(abc.ABC):
         """Returns the state of the newest checkpoint, or the first state."""
 
     @abc.abstractmethod
-    def advance(self, state: State, leg: range) -> State:
-        """Runs the next replay. `leg` holds the replays over which the learning rates decay."""
+    def step(self, state: State, schedule: range) -> State:
+        """Runs the next replay. `schedule` holds the replays over which the learning rates decay."""
 
     @abc.abstractmethod
     def save(self, state: State, directory: RunDirectory) -> None:
@@ -44,7 +44,7 @@ class Course(abc.ABC):
 
     @abc.abstractmethod
     def conclude(self, state: State, directory: RunDirectory) -> Row:
-        """Returns the final scores. A list of `exhibit`s may be among them, as `exhibits`."""
+        """Returns the final scores. Tables for the report may be among them, as `exhibits`."""
 
     def follow_up(self, state: State, directory: RunDirectory) -> None:
         """Adds to a finished run whatever it lacks that only the report needs."""
@@ -66,93 +66,129 @@ class Source(abc.ABC):
     name: str
 
     @abc.abstractmethod
-    def open(self, config: Any) -> contextlib.AbstractContextManager[Course]:
-        """Returns the course of a run with these settings. It writes nothing."""
+    def open(self, config: Any) -> contextlib.AbstractContextManager[Trainer]:
+        """Returns the trainer of a run with these settings. It writes nothing."""
 
     def fingerprint(self, config: Any) -> str:
-        """Returns that course's fingerprint. It must not start JAX: a sweep has yet to join up."""
-        with self.open(config) as course:
-            return course.fingerprint
+        """Returns that trainer's fingerprint. It must not start JAX: a sweep has yet to join up."""
+        with self.open(config) as trainer:
+            return trainer.fingerprint
+
+    def is_compiled(self, config: Any) -> bool:
+        """Whether a whole replay is one pure function, so that runs can be vmapped."""
+        return False
+
+    def unused(self, config: Any) -> dict[str, str]:
+        """Returns the settings that a run on this would ignore, each with the reason."""
+        return config.unused()
 
 
-def exhibit(
-    title: str, note: str, columns: list[str], rows: list[list[Any]], shareable: bool = False
-) -> Row:
-    """Returns a table for the report. A cell may be a list of (text, colour or "struck")."""
-    return {"title": title, "note": note, "columns": columns, "rows": rows, "shareable": shareable}
+class Run:
+    """A run in its claimed directory, from its newest checkpoint on. `open_run` makes one."""
 
-
-def conduct(
-    source: Source,
-    workdir: Workdir,
-    settings: Mapping[str, Any],
-    tensorboard: bool = False,
-    on_replay: Callable[[Row], None] = lambda row: None,
-    started: float | None = None,
-) -> Row:
-    """Trains, resumes or extends the run in `workdir`, and returns its summary."""
-    started, directory = started or time.perf_counter(), RunDirectory(workdir)
-    config = directory.configure(settings, source.kind)
-    if tensorboard:
-        require_extra("tensorboardX", "tensorboard")
-    with contextlib.ExitStack() as held:
-        course = held.enter_context(source.open(config))
-        wanted = Record(source.kind, config, source.name, course.fingerprint, [config.num_replays])
-        record = held.enter_context(directory.claim(wanted))
-        listeners: list[Callable[[Row], None]] = [directory.append_metrics]
-        state = course.begin(directory)
-        directory.write_metrics(state.metrics)
+    def __init__(
+        self, trainer: Trainer, directory: RunDirectory, record: Record, started: float
+    ) -> None:
+        self.trainer, self.directory, self.record, self._started = (
+            trainer,
+            directory,
+            record,
+            started,
+        )
+        self.state = self._saved = trainer.begin(directory)
+        self.listeners: list[Callable[[Row], None]] = [directory.append_metrics]
+        self.seconds_between_checkpoints, self._due = 5.0, 0.0
+        directory.write_metrics(self.state.metrics)
         directory.failure.unlink(missing_ok=True)
-        if tensorboard:
-            listeners.append(held.enter_context(logging_to(directory.tensorboard, state.metrics)))
-        state = _run_replays(course, state, record, directory, [*listeners, on_replay])
-        if not ((summary := directory.read_summary()) and course.still_holds(summary)):
-            summary = _conclude(course, state, directory, started)
-        course.follow_up(state, directory)
+
+    def next_schedule(self) -> range | None:
+        """Returns the schedule of the next replay, if one is left, and outdates the results."""
+        done = len(self.state.metrics)
+        if done >= self.record.config.num_replays or self.trainer.is_over(self.state):
+            return None
+        self.directory.outdate()
+        return self.record.schedule_of(done)
+
+    def advance(self, state: State) -> None:
+        """Takes the state after a replay."""
+        self.state = state
+        for listener in self.listeners:
+            listener(state.metrics[-1])
+        if time.perf_counter() >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        """Writes a checkpoint, unless this state has one."""
+        if self._saved is not self.state:
+            with signals.deferred():
+                self._saved = self.state
+                self.trainer.save(self.state, self.directory)
+            self._due = time.perf_counter() + self.seconds_between_checkpoints
+
+    def finish(self) -> Row:
+        """Trains through whatever replays are left, and returns the summary."""
+        while schedule := self.next_schedule():
+            with at(self.directory.path):
+                state = self.trainer.step(self.state, schedule)
+            self.advance(state)
+        self.save()
+        directory, rows = self.directory, self.state.metrics
+        if not ((summary := directory.read_summary()) and self.trainer.still_holds(summary)):
+            summary = self.trainer.conclude(self.state, directory)
+            if tables := summary.pop("exhibits", None):
+                files.write_json(directory.exhibits, {"exhibits": tables})
+            summary |= {n: sum(row[n] for row in rows) for n in ("trained_steps", "update_seconds")}
+            summary["wall_seconds"] = time.perf_counter() - self._started
+            directory.discard_report()
+            files.write_json(directory.summary, summary)
+        self.trainer.follow_up(self.state, directory)
         return summary
 
 
-def _conclude(course: Course, state: State, directory: RunDirectory, started: float) -> Row:
-    summary = course.conclude(state, directory)
-    if exhibits := summary.pop("exhibits", None):
-        files.write_json(directory.exhibits, {"exhibits": exhibits})
-    summary |= {
-        "trained_steps": sum(row["trained_steps"] for row in state.metrics),
-        "update_seconds": sum(row["update_seconds"] for row in state.metrics),
-        "wall_seconds": time.perf_counter() - started,
-    }
-    directory.discard_report()
-    files.write_json(directory.summary, summary)
-    return summary
+@contextlib.contextmanager
+def open_run(
+    source: Source,
+    workdir: Workdir,
+    config: Any,
+    tensorboard: bool = False,
+    on_replay: Callable[[Row], None] = lambda row: None,
+    started: float | None = None,
+) -> Iterator[Run]:
+    """Begins, resumes or extends the run in `workdir`. However it stops, its state is saved."""
+    started, directory = started or time.perf_counter(), RunDirectory(workdir)
+    if tensorboard:
+        require_extra("tensorboardX", "tensorboard")
+    with contextlib.ExitStack() as held:
+        trainer = held.enter_context(source.open(config))
+        wanted = Record(source.kind, config, source.name, trainer.fingerprint, [config.num_replays])
+        run = Run(trainer, directory, held.enter_context(directory.claim(wanted)), started)
+        if tensorboard:
+            log = logging_to(directory.tensorboard, run.state.metrics)
+            run.listeners.append(held.enter_context(log))
+        run.listeners.append(on_replay)
+        held.callback(run.save)
+        yield run
 
 
-def _run_replays(
-    course: Course,
-    state: State,
-    record: Record,
-    directory: RunDirectory,
-    listeners: list[Callable[[Row], None]],
-) -> State:
-    """Trains to the end. However it stops, the last sound state is saved."""
-    saved, due = state, 0.0
+def conduct(source: Source, workdir: Workdir, settings: Mapping[str, Any], *options: Any) -> Row:
+    """Trains the run in `workdir` to its end, and returns its summary. Options are `open_run`'s."""
+    directory = RunDirectory(workdir)
+    config = directory.configure(settings, source.kind)
+    if not directory.config.exists():  # One that has begun must repeat its settings.
+        refuse_unused([(config, settings, source.unused(config))])
+    with open_run(source, workdir, config, *options) as run:
+        return run.finish()
 
-    def save() -> None:
-        nonlocal saved, due
-        if saved is not state:
-            with signals.deferred():
-                saved = state
-                course.save(state, directory)
-            due = time.perf_counter() + _SECONDS_BETWEEN_CHECKPOINTS
 
-    try:
-        while len(state.metrics) < record.config.num_replays and not course.is_over(state):
-            directory.outdate()
-            with at(directory.path):
-                state = course.advance(state, record.leg_of(len(state.metrics)))
-            for listener in listeners:
-                listener(state.metrics[-1])
-            if time.perf_counter() >= due:
-                save()
-    finally:
-        save()
-    return state
+def all_finite(*trees: Any) -> bool:
+    """Whether these hold only finite numbers."""
+    return all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(trees))
+
+
+def check_finite(is_finite: Any, replay: int) -> None:
+    """Raises unless a replay, counted from 0, has left only finite numbers."""
+    if not is_finite:
+        raise QldaError(
+            f"training turned non-finite in replay {replay + 1}; "
+            "lower the learning rates or step_size, in a new directory"
+        )

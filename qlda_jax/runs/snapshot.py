@@ -1,42 +1,42 @@
-"""The whole state of a run between two replays, and how it grows with the texts met."""
+"""An agent's run between two replays, as the host holds it and a checkpoint stores it."""
 
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Params
-from qlda_jax.runs.config import Config
-from qlda_jax._util.errors import QldaError
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.bags import capacity
-from qlda_jax.text.bags import round_up
-from qlda_jax.text.corpus import Corpus
-from qlda_jax.text.corpus import texts_of
-from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax._util.compiling import compiled
-from qlda_jax._util.compiling import is_batched
+from qlda_jax.agents.base import Agent, Params
 from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.exploration import Exploration
-from qlda_jax.runs.games.players import Actor
-from qlda_jax.runs.games.players import Played
-from qlda_jax.runs.games.players import Sizes
-from qlda_jax.learners.optimizers import Rates
-from qlda_jax.learners.optimizers import make_optimizer
+from qlda_jax.learners.algorithm import Learning
+from qlda_jax.learners.base import Learner
+from qlda_jax.runs import checkpoints
+from qlda_jax.runs.config import Config
+from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import Corpus, texts_of
+from qlda_jax.text.tokens import make_tokenizer
 
 
-class TrainState(NamedTuple):
-    """All that the next replay needs. Random draws derive from the seed and the replay's number."""
+class Sizes(NamedTuple):
+    """The capacities that fix the shapes of compiled code."""
+
+    num_texts: Sides[int]
+    num_words: Sides[int]
+    width: Sides[int]
+    num_actions: int
+
+
+class Snapshot(NamedTuple):
+    """All that a policy, a report or the next replay needs."""
 
     params: Params
-    optimizer_state: optax.OptState
+    learner_state: Any
     replay: Episodes
-    met: Sides[Corpus]  # The texts of the replay memory.
+    corpora: Sides[Corpus]  # The texts of those episodes, and all the words met.
     sizes: Sizes
-    reward_scale: float  # Q is in units of this.
-    metrics: tuple[dict[str, Any], ...]  # A row per finished replay.
+    reward_scale: float = 1.0  # Q is in units of this.
+    metrics: tuple[dict[str, Any], ...] = ()  # A row per finished replay.
     reward_offset: float = 0.0  # The return for which a Q of 0 stands.
     kept: Params | None = None  # What the policy uses in place of `params`, if anything.
 
@@ -48,104 +48,74 @@ class TrainState(NamedTuple):
     @property
     def num_known(self) -> Sides[int]:
         """The sizes of the vocabularies."""
-        return Sides(*(len(side.vocabulary) for side in self.met))
+        return Sides(*(len(side.vocabulary) for side in self.corpora))
 
     @property
     def texts(self) -> Sides[list[str]]:
         """The texts by their ids."""
-        return texts_of(self.met)
+        return texts_of(self.corpora)
 
-    def actor(self, agent: Agent, exploration: Exploration) -> Actor:
-        """Returns the policy of these parameters."""
-        return Actor(agent, self.policy_params, self.met, self.sizes, exploration)
-
-
-def initial_state(agent: Agent, config: Config, sizes: Sizes) -> TrainState:
-    """Returns the state before any episode."""
-    params, optimizer_state = initialize(
-        agent, config.optimizer, sizes.num_words, sizes.num_actions, config.seed
-    )
-    tokenizer = make_tokenizer(config.tokenizer)
-    met = Sides(Corpus(tokenizer=tokenizer), Corpus(tokenizer=tokenizer))
-    return TrainState(params, optimizer_state, Episodes.empty(), met, sizes, 1.0, ())
+    def save(self, directory: RunDirectory) -> None:
+        """Writes a checkpoint."""
+        facts = {name: getattr(self, name) for name in ("texts", "sizes", *_FACTS, "metrics")}
+        facts["vocabularies"] = [list(side.vocabulary) for side in self.corpora]
+        facts["has_kept"] = self.kept is not None
+        tree = dict(zip(_ARRAYS, (*self[:3], self.kept), strict=True))
+        checkpoints.save(directory.checkpoints, len(self.metrics), tree, facts)
 
 
-def first_arrays(
-    agent: Agent, optimizer: str, num_words: Sides[int], num_actions: int, seed: int
-) -> tuple[Params, optax.OptState]:
-    """Returns initial parameters and optimiser state at these capacities."""
-    params = agent.init(jax.random.key(seed), num_words, num_actions)
-    # A weakly typed leaf would turn strong in the first update, and compile everything twice.
-    params = jax.tree.map(lambda x: x.astype(x.dtype), params)
-    return params, make_optimizer(optimizer, Rates(0.0, 0.0, 0.0, 0.0)).init(params)
+_ARRAYS, _FACTS = ("params", "optimizer", "replay", "kept"), ("reward_scale", "reward_offset")
 
 
-initialize = compiled(num_static=4)(first_arrays)
+def load_snapshot(
+    directory: RunDirectory, config: Config, agent: Agent, learner: Learner | None = None
+) -> Snapshot | None:
+    """Reads the newest sound checkpoint, if any. Without a learner, it leaves that one's state."""
+    if not (checkpoint := checkpoints.newest(directory.checkpoints)):
+        return None
+    facts, tokenizer = checkpoint.facts, make_tokenizer(config.tokenizer)
+    *per_side, num_actions = facts["sizes"]
+    sizes = Sizes._make([*map(Sides._make, per_side), num_actions])
+    params = jax.eval_shape(lambda: agent.init(jax.random.key(0), sizes.num_words, num_actions))
+    shapes = (params, learner and jax.eval_shape(learner.init, params), Episodes.empty())
+    kept = params if facts.get("has_kept") else None
+    tree = checkpoint.fill(dict(zip(_ARRAYS, (*shapes, kept), strict=True)))
+    corpora = Sides(*map(Corpus, facts["texts"], facts["vocabularies"], [tokenizer] * 2))
+    snapshot = Snapshot(tree["params"], tree["optimizer"], tree["replay"], corpora, sizes)
+    scalars = {name: facts[name] for name in _FACTS if name in facts}
+    return snapshot._replace(metrics=tuple(facts["metrics"]), kept=tree["kept"], **scalars)
 
 
-def add_episodes(state: TrainState, agent: Agent, config: Config, played: Played) -> TrainState:
-    """Adds episodes to the replay memory, and makes room for their new words."""
-    known, met = state.num_known, Sides(*(side.copy() for side in state.met))
-    replay = Episodes.join([state.replay, played.episodes.translate(played.texts, met)])
-    scale = max(abs(replay.returns.max()), np.abs(replay.reward).max())
-    scale = float(scale) if config.scale_rewards and scale > 0 else 1.0
-    state = state._replace(replay=replay, met=met, reward_scale=scale)
-    return make_room(state, agent, config, known, replay.num_actions.max())
+def first_snapshot(learning: Learning, config: Config, sizes: Sizes) -> Snapshot:
+    """Returns a run that has met nothing."""
+    corpora = Sides(*(Corpus(tokenizer=make_tokenizer(config.tokenizer)) for _ in Sides._fields))
+    params, own = _init(sizes.num_words, sizes.num_actions, learning, config.seed)
+    return Snapshot(params, own, Episodes.empty(), corpora, sizes)
 
 
-def make_room(
-    state: TrainState, agent: Agent, config: Config, old: Sides[int], num_actions: int
-) -> TrainState:
-    """Grows the capacities to hold the texts met, and admits the words from `old` on."""
-    met, new = state.met, state.num_known
-    needed = Sizes(Sides(*map(len, met)), new, Sides(*(side.width for side in met)), num_actions)
-    sizes = jax.tree.map(_grown, needed, state.sizes)
-    arrays = (state.params, state.optimizer_state)
-    if (sizes.num_words, sizes.num_actions) != (state.sizes.num_words, state.sizes.num_actions):
-        larger = initialize(
-            agent, config.optimizer, sizes.num_words, sizes.num_actions, config.seed
-        )
-        arrays = jax.tree.map(_into_corner, arrays, larger)
-    params, optimizer_state = arrays
-    if new != old:
-        params = _admit_words(agent, params, config.seed, old, new)
-    return state._replace(params=params, optimizer_state=optimizer_state, sizes=sizes)
+def resized(stored: Any, fresh: Any) -> Any:
+    """Copies each stored array into the leading corner of its `fresh` one."""
+
+    def copied(old: Any, new: Any) -> jax.Array:
+        result, corner = np.array(new), tuple(map(slice, map(min, old.shape, new.shape)))
+        result[corner] = np.asarray(old)[corner]
+        return jax.device_put(result)
+
+    return fresh if stored is None else jax.tree.map(copied, stored, fresh)
 
 
-def with_sample(state: TrainState, episodes: Episodes) -> TrainState:
-    """Returns a state that remembers only these episodes and their texts, and all its words."""
-    met = Sides(*(side.emptied() for side in state.met))
-    return state._replace(replay=episodes.translate(state.texts, met), met=met)
+def with_words(snapshot: Snapshot, agent: Agent, seed: int, old: Sides[int]) -> Snapshot:
+    """Admits the words of the corpora from `old` on."""
+    if old == snapshot.num_known:
+        return snapshot
+    return snapshot._replace(params=_admit(agent, snapshot.params, seed, old, snapshot.num_known))
 
 
-def check_finite(arrays: Any, replay: int) -> None:
-    """Raises if a replay, counted from 0, has left anything but finite numbers."""
-    if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(arrays)):
-        raise QldaError(
-            f"training turned non-finite in replay {replay + 1}; "
-            "lower the learning rates or step_size, in a new directory"
-        )
-
-
-def _grown(needed: int, size: int) -> int:
-    """Most texts arrive in the first replay, so a tight fit lasts; after that, sizes double."""
-    if needed <= size:
-        return size
-    roomy = max(int(needed) * 9 // 8, 2 * size)
-    if is_batched():  # Only runs of one size share a call, and coarse sizes mostly agree.
-        return capacity(roomy, size)
-    # Round sizes let other seeds find their compiled code in the cache.
-    return round_up(roomy, 2 ** max(0, roomy.bit_length() - 4))
-
-
-def _into_corner(small: jax.Array, large: jax.Array) -> jax.Array:
-    result = np.array(large)
-    result[tuple(map(slice, small.shape))] = small
-    return jax.device_put(result)
+@compiled(num_static=2)
+def _init(num_words: Sides[int], num_actions: int, learning: Learning, seed: int) -> Any:
+    return learning.init(jax.random.key(seed), num_words, num_actions)
 
 
 @compiled(num_static=1)
-def _admit_words(
-    agent: Agent, params: Params, seed: int, old: Sides[int], new: Sides[int]
-) -> Params:
+def _admit(agent: Agent, params: Params, seed: int, old: Sides[int], new: Sides[int]) -> Params:
     return agent.admit_words(params, jax.random.key(seed), old, new)

@@ -10,13 +10,14 @@ from qlda_jax._util.errors import QldaError, require_extra
 from qlda_jax.data.tables import Data
 from qlda_jax.envs.catalog import DEFAULT_TIMEOUT, GameSource
 from qlda_jax.logs.fitting import Logged
+from qlda_jax.runs.config import refuse_unused
 from qlda_jax.runs.directory import SWEEP_FILE, Record, RunDirectory
 from qlda_jax.runs.games.source import Playing
-from qlda_jax.runs.loop import Row, Source, Workdir, conduct
-from qlda_jax.sweeps import pool
+from qlda_jax.runs.loop import Row, Source, Workdir
 from qlda_jax.sweeps.cluster import Cluster, joined
 from qlda_jax.sweeps.curves import plot_curves
 from qlda_jax.sweeps.grid import Axes, Member, make_members
+from qlda_jax.sweeps.members import Training
 from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
 from qlda_jax.tutorial.labeling.runs import Labelling
 
@@ -85,17 +86,8 @@ def sweep(
         key: make_source(member, game_python, game_timeout, members)
         for key, member in distinct.items()
     }
-    _check_directories(folder, members, sources)
-    failures = {}
-
-    def train(member: Member) -> None:
-        options = (
-            sources[member.swept.get("game")],
-            tensorboard,
-            lambda row: on_replay(member, row),
-        )
-        failures[member.workdir] = train_member(member, *options)
-
+    training = Training(lambda member: sources[member.swept.get("game")], tensorboard, on_replay)
+    _check_directories(folder, members, training.source_of)
     with contextlib.ExitStack() as held:
         with joined(cluster) as (process, count):
             if process == 0:
@@ -106,10 +98,11 @@ def sweep(
                     (folder / name).unlink(missing_ok=True)
             # Dealt in order of size, so that each process gets a like share of the work.
             own = sorted(members, key=lambda member: member.size)[process::count]
-            pool.run_all(own, train, members_per_device, workers)
+            training.run_all(own, members_per_device, workers)
         if process:
             return None
         # A full disk can keep a failure from being written down.
+        failures = training.failures
         outcomes = [
             Outcome(m, {}, [], failure) if (failure := failures.get(m.workdir)) else Outcome.read(m)
             for m in members
@@ -135,36 +128,21 @@ def make_source(
     return Labelling(member.game)
 
 
-def train_member(
-    member: Member,
-    source: Source,
-    tensorboard: bool = False,
-    on_replay: Callable[[Row], None] = lambda row: None,
-) -> str | None:
-    """Trains one member. Returns why it failed, if it did, and leaves that in its directory."""
-    try:
-        conduct(source, member.workdir, member.settings, tensorboard, on_replay)
-    except Exception as error:  # A user's own game or agent may raise anything.
-        kind = "" if isinstance(error, QldaError) else f"{type(error).__name__}: "
-        failure = kind + str(error).removeprefix(f"{member.workdir}: ")
-        # The lock keeps this out of a directory in which another process is training.
-        with contextlib.suppress(QldaError), files.locked(member.workdir):
-            files.write(RunDirectory(member.workdir).failure, failure + "\n")
-        return failure
-    return None
-
-
 def _check_directories(
-    folder: pathlib.Path, members: Sequence[Member], sources: dict[Any, Source]
+    folder: pathlib.Path, members: Sequence[Member], source_of: Callable[[Member], Source]
 ) -> None:
     """Refuses a faulty game, a changed setting or a stranger's files before anything is written."""
     if not (folder / SWEEP_FILE).exists():
         for name in ("config.json", *_OUTPUTS):
             if (folder / name).exists():
                 raise QldaError(f"{folder / name} is not a sweep's; choose another directory")
+    runs, begun = [], False
     for member in members:
-        config, source = member.config, sources[member.swept.get("game")]
-        wanted = Record(
-            member.kind, config, source.name, source.fingerprint(config), [config.num_replays]
-        )
-        RunDirectory(member.workdir).agree(wanted)
+        directory, source = RunDirectory(member.workdir), source_of(member)
+        config = directory.configure(member.settings, member.kind)
+        fingerprint = source.fingerprint(config)
+        directory.agree(Record(member.kind, config, source.name, fingerprint, [config.num_replays]))
+        runs.append((config, member.settings, source.unused(config)))
+        begun |= directory.config.exists()
+    if not begun:  # A sweep that has must repeat its settings.
+        refuse_unused(runs)

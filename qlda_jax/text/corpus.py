@@ -139,9 +139,9 @@ class Corpus:
         return words, counts
 
 
-def texts_of(met: Sides[Corpus]) -> Sides[list[str]]:
+def texts_of(corpora: Sides[Corpus]) -> Sides[list[str]]:
     """Returns each side's texts by their ids."""
-    return Sides(*(list(side.ids) for side in met))
+    return Sides(*(list(side.ids) for side in corpora))
 
 
 def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:

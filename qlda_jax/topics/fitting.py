@@ -17,8 +17,10 @@ import scipy.sparse
 
 from qlda_jax.text.bags import Bag
 from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.tf_idf import idf
 from qlda_jax.topics.inference import Inference, descend, evidence_of
 
+MOST_TEXTS = 512  # In one step of fitting.
 _COMMON = 0.1  # Words in more than this share of the texts begin to lose their voice.
 _SEED_WEIGHT = 3.0
 # What a word gives all topics alike, against 1 for those that use it. Sharper rows saturate θ,
@@ -42,15 +44,19 @@ class WordWeights(NamedTuple):
     mass: np.ndarray
 
 
-def word_weights(corpus: Corpus, size: int) -> WordWeights:
+def word_weights(texts_with: Any, totals: Any, num_texts: Any, known: Any) -> WordWeights:
+    """Weighs words `[V]` by the distinct texts that have them, and their counts in those."""
+    rarity = known * idf(texts_with, num_texts)
+    voice = (rarity / math.log(1 / _COMMON)).clip(max=1)
+    mass = rarity * voice * totals.clip(1)
+    return WordWeights._make(x.astype(np.float32) for x in (rarity, voice, mass))
+
+
+def corpus_weights(corpus: Corpus, size: int) -> WordWeights:
     """Returns the weights of a corpus's words, padded to `size`."""
     counts, words, _ = corpus.sparse()
-    known = np.arange(size) < len(corpus.vocabulary)
-    texts_with = np.maximum(np.bincount(words, minlength=size), 1)
-    rarity = known * np.log((len(corpus) + 1) / texts_with)
-    voice = np.minimum(rarity / np.log(1 / _COMMON), 1)
-    mass = rarity * voice * np.maximum(np.bincount(words, counts, size), 1)
-    return WordWeights._make(x.astype(np.float32) for x in (rarity, voice, mass))
+    tallies = np.bincount(words, minlength=size), np.bincount(words, counts, size)
+    return word_weights(*tallies, len(corpus), np.arange(size) < len(corpus.vocabulary))
 
 
 def seed_topics(topics: np.ndarray, texts: Bag, words: WordWeights) -> np.ndarray:

@@ -25,9 +25,9 @@ def write_graph(folder, **folds):
 
 def random_walker(game):
     player = graph_player.GraphPlayer(game, 64)
-    met = Sides(Corpus(), Corpus())
+    corpora = Sides(Corpus(), Corpus())
     return player, Actor(
-        graph_player._Uniform(), {}, met, player.reserved, make_exploration(0, 1.0)
+        graph_player._Uniform(), {}, corpora, player.reserved, make_exploration(0, 1.0)
     )
 
 

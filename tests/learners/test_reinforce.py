@@ -51,7 +51,7 @@ def test_the_estimate_agrees_with_the_exact_gradient():
     def expected_return(params):
         """Wading at time t pays 8 on average, if the player has waited until then."""
         texts = Sides(["The river is high."], ["Wade in.", "Wait."])
-        bags = [met.encode(own, len(own), 8) for met, own in zip(state.met, texts, strict=True)]
+        bags = [corpora.encode(own, len(own), 8) for corpora, own in zip(state.corpora, texts, strict=True)]
         view = View(bags[0].take(np.array(0)), bags[1], jnp.ones(2, bool))
         total, waited, memory = 0, 1, agent.initial_memory()
         for _ in range(3):
@@ -63,7 +63,7 @@ def test_the_estimate_agrees_with_the_exact_gradient():
 
     count = 100_000
     played = player.play(state.actor(agent, exploration), count, rng)
-    episodes = played.episodes.translate(played.texts, state.met)
+    episodes = played.episodes.translate(played.texts, state.corpora)
     numbers, steps, banks = on_policy.lay_out(episodes, state, 512)
     gains = on_policy.advantages(episodes, 1.0)[numbers] / count
     estimate = jax.jit(jax.grad(on_policy.policy_loss), static_argnums=1)(

@@ -18,13 +18,13 @@ def filler(rng):
 
 def effects(chats, groups=None, **options):
     """Each chat is a list of turns, and a reward."""
-    met, turns = Sides(Corpus(), Corpus()), [turn for own, _ in chats for turn in own]
-    heard, said = (np.array(list(map(met[i].intern, turns[i::2]))) for i in (0, 1))
+    corpora, turns = Sides(Corpus(), Corpus()), [turn for own, _ in chats for turn in own]
+    heard, said = (np.array(list(map(corpora[i].intern, turns[i::2]))) for i in (0, 1))
     length, reward = np.array([len(own) // 2 for own, _ in chats]), np.zeros(len(said))
     reward[np.cumsum(length) - 1] = [own for _, own in chats]
     episodes = Episodes(length, heard, np.ones_like(said), said, 0 * said, reward)
     owners = {"groups": np.arange(len(chats)) if groups is None else groups}
-    return find_effects(episodes, met, owners, **options)
+    return find_effects(episodes, corpora, owners, **options)
 
 
 def test_an_early_phrase_is_found_whole_and_one_that_only_follows_anger_is_not():

@@ -137,16 +137,16 @@ def test_exported_random_play_teaches_the_logged_and_the_best_values(tmp_path):
 
 def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
     policy, rng = qlda_jax.load(run), np.random.default_rng(0)
-    met = Sides(*(side.emptied(closed=True) for side in policy.state.met))
-    texts = [CHARGED, "thanks", " ".join(met.observation.vocabulary)]
-    for side, own in zip(met, (texts, REPLIES), strict=True):
+    corpora = Sides(*(side.emptied(closed=True) for side in policy.state.corpora))
+    texts = [CHARGED, "thanks", " ".join(corpora.observation.vocabulary)]
+    for side, own in zip(corpora, (texts, REPLIES), strict=True):
         list(map(side.intern, own))
     length = np.array([*rng.integers(1, 4, 300), 400])
     observation, actions = rng.integers(2, size=(2, length.sum()))
     observation[7], ones = 2, np.ones(length.sum(), int)
     episodes = Episodes(length, observation, ones, actions, 0 * ones, 0.0 * ones)
     chunks = [
-        c for _, own in Streams(episodes, met, usual_shape(episodes, met, 16, 8, 16))() for c in own
+        c for _, own in Streams(episodes, corpora, usual_shape(episodes, corpora, 16, 8, 16))() for c in own
     ]
     assert sorted(n for chunk in chunks for n in chunk.numbers[:-1].ravel() if n >= 0) == list(
         range(len(ones))
@@ -158,7 +158,7 @@ def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
             policy.reset()
         expected += policy.values(texts[seen], [REPLIES[said]])
         policy.act(texts[seen], [REPLIES[said]])
-    assert policy.in_units(trace(policy.agent, policy.params, episodes, met).q) == pytest.approx(
+    assert policy.in_units(trace(policy.agent, policy.params, episodes, corpora).q) == pytest.approx(
         expected, abs=1e-3
     )
 
@@ -183,10 +183,10 @@ def test_the_ridge_baseline_is_scikit_learns(monkeypatch):
     dataset = load_dataset(SAMPLE, make_config({}, "logs"))
 
     def documents(part):
-        sides = zip("oa", part.met, (part.episodes.observation, part.episodes.chosen), strict=True)
+        sides = zip("oa", part.corpora, (part.episodes.observation, part.episodes.chosen), strict=True)
         steps = [
-            [[mark + w for w in Corpus().tokenizer(list(met.ids)[i])] for i in ids]
-            for mark, met, ids in sides
+            [[mark + w for w in Corpus().tokenizer(list(corpora.ids)[i])] for i in ids]
+            for mark, corpora, ids in sides
         ]
         return [
             [w for side in steps for step in side[s : s + 2] for w in step]
@@ -221,7 +221,7 @@ def test_a_run_never_starts_its_tokeniser(run, tmp_path):
     (copy / "config.json").write_text(json.dumps(config | {"tokenizer": "python:nowhere:make"}))
     with pytest.raises(qlda_jax.QldaError, match="pass the tokenizer with --tokenizer"):
         qlda_jax.rank(copy, CHARGED, REPLIES)
-    assert qlda_jax.load(copy, tokenizer=name).state.met.action.tokenizer("A b.") == ["a", "b."]
+    assert qlda_jax.load(copy, tokenizer=name).state.corpora.action.tokenizer("A b.") == ["a", "b."]
 
 
 @pytest.mark.parametrize("change", [{"observation": ""}, {"reward": 0}])

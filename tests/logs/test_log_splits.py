@@ -151,8 +151,8 @@ def test_a_reward_for_one_tool_is_learned_and_ranked(tmp_path):
 
 def test_words_of_one_episode_stay_out_of_the_model():
     rows = [chat([f"order {n} is late", f"sorry w{n} w{n}"], n % 2) for n in range(40)]
-    met = load_dataset(rows, make_config({}, "logs")).train.met
-    assert [list(side.vocabulary) for side in met] == [["order", "is", "late"], ["sorry"]]
+    corpora = load_dataset(rows, make_config({}, "logs")).train.corpora
+    assert [list(side.vocabulary) for side in corpora] == [["order", "is", "late"], ["sorry"]]
 
 
 def test_repeating_a_fit_of_0_2_0_keeps_its_model_and_adds_its_owners(tmp_path):

@@ -167,7 +167,7 @@ def test_groups_stay_together_and_held_out_words_stay_out():
     dataset = load_dataset(rows, config)
     groups = [set(part.episodes.reward) for part in dataset[:3]]
     assert list(map(len, groups)) == [36, 4, 10]
-    assert set(dataset.test.met.observation.vocabulary) == {f"w{n:.0f}" for n in groups[0]}
+    assert set(dataset.test.corpora.observation.vocabulary) == {f"w{n:.0f}" for n in groups[0]}
     assert load_dataset(list(np.random.default_rng(0).permutation(rows)), config)[3] == dataset[3]
     with pytest.raises(QldaError, match="has rows in both test and train"):
         splits.deal(["g", "g"], ["test", "train"], 0.1, 0.1)

@@ -8,8 +8,8 @@ import pytest
 from helpers import metrics
 
 import qlda_jax
-from qlda_jax.runs.kinds import settings_of
 from qlda_jax.runs.directory import FORMAT_VERSION
+from qlda_jax.runs.kinds import settings_of
 
 DATA = pathlib.Path(__file__).parents[1] / "stored"
 

@@ -31,7 +31,7 @@ class Copies(object):
     def describe(self):
         # type: () -> dict[str, Any]
         """Returns the game's optional attributes."""
-        names = ("max_steps", "optimal_return", "version")
+        names = ("max_steps", "optimal_return", "version", "is_array_game")
         return {name: getattr(self._games[0], name, None) for name in names}
 
     def run(self, commands):

@@ -8,102 +8,81 @@ import collections
 import functools
 import pathlib
 import re
+from typing import Any
 
+import jax
 import numpy as np
 
 from qlda_jax._util.errors import QldaError
+from qlda_jax.envs.graphs import scores
+from qlda_jax.envs.graphs.rules import GraphRules
+from qlda_jax.envs.graphs.search import search
 from qlda_jax.envs.graphs.triples import KnowledgeGraph, read_graph
-from qlda_jax.envs.protocol import Turn
-from qlda_jax.envs.simulator import LocalSimulator
+from qlda_jax.envs.protocol import CompiledGame
 
 _NUM_PROBES = 200
 _MOSTLY = 0.98
+_SOFTENING = 1.5  # On the temperature while ranking, so that more paths have a say.
+_QUERIES_AT_ONCE = 8
 
 
-class KnowledgeGame(LocalSimulator):
-    """The walk on a graph. `max_steps` is the length of every path.
+class KnowledgeGame(CompiledGame):
+    """The walk on a graph, scored on the queries of `fold`. Every path has `max_steps`."""
 
-    Attributes:
-      graph: The edges and the queries.
-      fold: The fold of queries that scores a policy.
-      sources, questions, places: The parts of an observation, by entity or relation.
-      actions: The text of each edge.
-    """
+    repeats = 8
 
-    def __init__(self, name: str, graph: KnowledgeGraph, fold: str) -> None:
-        self.graph, self.fold = graph, fold
+    def __init__(self, graph: KnowledgeGraph, fold: str, max_steps: int = 0) -> None:
+        self.graph, self.fold, self.fingerprint = graph, fold, graph.digest
+        self.max_steps = max_steps or _path_length(graph)
         entities, relations = _as_words(graph.entities), _as_words(graph.relations)
-        self.sources, self.places = ([f"{role}_{e}" for e in entities] for role in ("from", "at"))
-        self.questions = [f"ask_{relation}" for relation in relations]
-        moves = [f"{way}_{relation}" for way in ("via", "back") for relation in relations] + [
-            "stay"
-        ]
-        self.actions = [f"{moves[r]} to_{entities[to]}" for _, r, to in graph.edges.tolist()]
-        self.first_edge = graph.first_edge
-        super().__init__(name, functools.partial(_Walk, self))
-        self.max_steps, self.fingerprint = _path_length(graph), graph.digest
-
-    def observation(self, source: int, relation: int, place: int) -> str:
-        """Returns the text of a query at an entity."""
-        return f"{self.sources[source]} {self.questions[relation]} {self.places[place]}"
-
-    def answers(self, *folds: str) -> dict[tuple[int, int], set[int]]:
-        """Returns the answers that these folds know for each source and relation."""
-        known = collections.defaultdict(set)
-        for fold in folds:
-            for source, relation, answer in self.graph.queries[fold].tolist():
-                known[source, relation].add(answer)
-        return known
+        roles = (("from", entities), ("ask", relations), ("at", entities))
+        self.observations = [f"{role}_{name}" for role, names in roles for name in names]
+        moves = [*(f"{way}_{name}" for way in ("via", "back") for name in relations), "stay"]
+        distinct, self._edge_text = np.unique(graph.edges[:, 1:], axis=0, return_inverse=True)
+        self.actions = [f"{moves[move]} to_{entities[to]}" for move, to in distinct.tolist()]
 
     @functools.cached_property
-    def training_answers(self) -> dict[tuple[int, int], set[int]]:
-        """The answers that training may know."""
-        return self.answers("train")
+    def rules(self) -> GraphRules:
+        graph, num_relations = self.graph, len(self.graph.relations)
+
+        def with_answers(queries: np.ndarray) -> np.ndarray:
+            known, own = (x[:, :2] @ [num_relations, 1] for x in (graph.queries["train"], queries))
+            first = np.searchsorted(known, own)
+            return np.column_stack([queries, first, np.searchsorted(known, own, "right") - first])
+
+        train, test = (with_answers(graph.queries[fold]) for fold in ("train", self.fold))
+        tables: Any = (graph.edges, graph.first_edge, self._edge_text, train, test)
+        most = int(np.diff(graph.first_edge).max()), int(train[:, 4].max())
+        return GraphRules(*tables, num_relations, self.max_steps, *most)  # type: ignore[call-arg]
+
+    def assess(self, actor: Any, temperature: float) -> dict[str, Any]:
+        known, queries, rules = (
+            collections.defaultdict(set),
+            self.rules.test,
+            jax.device_put(self.rules),
+        )
+        for source, relation, answer in np.vstack([*self.graph.queries.values()]).tolist():
+            known[source, relation].add(answer)
+
+        def answers(temperature: float) -> list[scores.Answer]:
+            found = []
+            for start in range(0, len(queries), _QUERIES_AT_ONCE):
+                own = queries[start : start + _QUERIES_AT_ONCE]
+                beams = search(rules, actor, temperature, np.resize(own, (_QUERIES_AT_ONCE, 5)))
+                for query, *beam in zip(own[:, :3].tolist(), *jax.device_get(beams), strict=False):
+                    found.append(scores.judge(query, known[query[0], query[1]], *beam))
+            return found
+
+        return scores.summarize(self.graph, answers(temperature * _SOFTENING), answers(1e30))
 
 
-def open_graph(name: str) -> KnowledgeGame:
-    """Opens `kg:FOLDER`, or `kg:FOLDER:fold=dev` to be scored on the dev queries."""
-    folder = name.removeprefix("kg:")
-    fold = "dev" if folder.endswith(":fold=dev") else "test"
-    graph = read_graph(pathlib.Path(folder.removesuffix(":fold=dev")).expanduser())
+def open_graph(name: str, max_steps: int = 0) -> KnowledgeGame:
+    """Opens `FOLDER`, or `FOLDER:fold=dev` to be scored on the dev queries."""
+    fold = "dev" if name.endswith(":fold=dev") else "test"
+    graph = read_graph(pathlib.Path(name.removesuffix(":fold=dev")).expanduser())
     if fold not in graph.queries:
         raise QldaError("the folder has no dev.txt")
-    return KnowledgeGame(name, graph, fold)
-
-
-class _Walk:
-    """One copy on the host, for `play` and `check`. Training walks inside `jit`."""
-
-    def __init__(self, game: KnowledgeGame) -> None:
-        self._game = game
-
-    def reset(self, seed: int, fold: str = "train") -> Turn:
-        queries = self._game.graph.queries[fold]
-        self.query = queries[np.random.default_rng(seed).integers(len(queries))].tolist()
-        self._steps_left = self._game.max_steps
-        return self._arrive(self.query[0])
-
-    def reset_test(self, seed: int) -> Turn:
-        return self.reset(seed, self._game.fold)
-
-    def step(self, index: int) -> Turn:
-        self._steps_left -= 1
-        return self._arrive(int(self._game.graph.edges[self._offered[index], 2]))
-
-    def _arrive(self, place: int) -> Turn:
-        game, (source, relation, answer) = self._game, self.query
-        text, count = game.observation(source, relation, place), len(game.graph.relations)
-        if not self._steps_left:
-            return Turn(text, (), float(place == answer))
-        hidden = ([source, relation, answer], [answer, relation + count, source])
-        rivals = game.training_answers[source, relation] - {answer} if self._steps_left == 1 else ()
-        self._offered = [
-            index
-            for index in range(game.first_edge[place], game.first_edge[place + 1])
-            if (edge := game.graph.edges[index].tolist()) not in hidden
-            and (edge[2] not in rivals or edge[1] == 2 * count)
-        ]
-        return Turn(text, [game.actions[index] for index in self._offered])
+    return KnowledgeGame(graph, fold, max_steps)
 
 
 def _as_words(names: list[str]) -> list[str]:
@@ -123,5 +102,5 @@ def _path_length(graph: KnowledgeGraph) -> int:
         return set(edges[(edges != hidden).any(1), 1].tolist())
 
     probes = queries[:: -(-len(queries) // _NUM_PROBES)].tolist()
-    met = [bool(near(s, [r, o]) & near(o, [r + len(graph.relations), s])) for s, r, o in probes]
-    return 2 if np.mean(met) >= _MOSTLY else 3
+    corpora = [bool(near(s, [r, o]) & near(o, [r + len(graph.relations), s])) for s, r, o in probes]
+    return 2 if np.mean(corpora) >= _MOSTLY else 3

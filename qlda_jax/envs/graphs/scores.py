@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qlda_jax.data.tables.report import report_table
 from qlda_jax.envs.graphs.triples import KnowledgeGraph
-from qlda_jax.runs.loop import exhibit
 
 _CUTS = (1, 3, 10)
 _NUM_SHOWN = 40
@@ -57,7 +57,7 @@ def summarize(graph: KnowledgeGraph, ours: list[Answer], random: list[Answer]) -
     ]
     note = f"{len(ours):,} queries. Other known answers are left out of the ranking."
     columns = ["Walker", *(f"Hits@{cut}" for cut in _CUTS), "MRR"]
-    table = exhibit("Answers to held-out queries", note, columns, rows, shareable=True)
+    table = report_table("Answers to held-out queries", note, columns, rows, shareable=True)
     return {
         **ours_scores,
         **{f"random_{name}": value for name, value in random_scores.items()},
@@ -87,7 +87,7 @@ def _rules(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
     ]
     note = "A rule is the relations along the likeliest path to the first answer."
     columns = ["Query", "Rule", "Used", "Right"]
-    return exhibit("Each relation's most used rules", note, columns, rows)
+    return report_table("Each relation's most used rules", note, columns, rows)
 
 
 def _paths(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
@@ -98,4 +98,4 @@ def _paths(graph: KnowledgeGraph, answers: list[Answer]) -> dict[str, Any]:
         query = f"{start} —{graph.relations[relation]}→ ?"
         rows.append([query, walk, graph.entities[truth], ranks[0] if ranks else "unreached"])
     columns = ["Query", "Path to the first answer", "True answer", "Its rank"]
-    return exhibit("Answers and their paths", "An even sample of the queries.", columns, rows)
+    return report_table("Answers and their paths", "An even sample of the queries.", columns, rows)

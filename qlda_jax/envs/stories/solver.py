@@ -1,10 +1,23 @@
-"""Exact undiscounted returns of a story, by dynamic programming over its time limit."""
+"""Exact undiscounted returns of a story, by dynamic programming over its time limit.
+
+Axes: N states, C choices of all states end to end, M outcomes of a choice.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax.envs.stories.story import Graph
+
+class Graph(NamedTuple):
+    """The transitions of a story. Choice 0 belongs to no state: it starts an episode."""
+
+    text: np.ndarray  # [N] index into `Story.observations`
+    reward: np.ndarray  # [N] received on entering
+    first_choice: np.ndarray  # [N]
+    num_choices: np.ndarray  # [N]; 0 at an ending
+    choice_text: np.ndarray  # [C] index into `Story.actions`
+    targets: np.ndarray  # [C, M] states
+    chances: np.ndarray  # [C, M]; 0 marks padding
 
 
 class Solution(NamedTuple):

@@ -1,37 +1,24 @@
-"""A story as arrays: every reachable pair of passage and flags is one state.
-
-Axes: N states, C choices of all states end to end, M outcomes of a choice.
-"""
+"""A story as arrays: every reachable pair of passage and flags is one state."""
 
 import dataclasses
+import functools
 import hashlib
 import json
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.envs.protocol import Turn
+from qlda_jax.envs.protocol import CompiledGame, Turn
 from qlda_jax.envs.stories.script import Script
+from qlda_jax.envs.stories.solver import Graph, solve
 
 MAX_STATES = 200_000
 MAX_OUTCOMES = 20_000_000
 
 
-class Graph(NamedTuple):
-    """The transitions of a story. Choice 0 belongs to no state: it starts an episode."""
-
-    text: np.ndarray  # [N] index into `Story.observations`
-    reward: np.ndarray  # [N] received on entering
-    first_choice: np.ndarray  # [N]
-    num_choices: np.ndarray  # [N]; 0 at an ending
-    choice_text: np.ndarray  # [C] index into `Story.actions`
-    targets: np.ndarray  # [C, M] states
-    chances: np.ndarray  # [C, M]; 0 marks padding
-
-
-@dataclasses.dataclass(frozen=True)
-class Story:
+@dataclasses.dataclass
+class Story(CompiledGame):
     """A playable story."""
 
     script: Script
@@ -40,17 +27,25 @@ class Story:
     observations: list[str]
     actions: list[str]
 
-    @property
-    def max_steps(self) -> int:
-        """The number of choices after which an episode is cut off."""
-        return self.script.max_steps
-
-    @property
-    def fingerprint(self) -> str:
-        """A digest of all that a player can experience; the file's name and layout don't count."""
+    def __post_init__(self) -> None:
+        self.max_steps = self.script.max_steps
+        # All that a player can experience; the file's name and layout don't count.
         graph = [array.tolist() for array in self.graph]
         content = json.dumps([self.max_steps, self.observations, self.actions, graph])
-        return hashlib.sha256(content.encode()).hexdigest()
+        self.fingerprint = hashlib.sha256(content.encode()).hexdigest()
+
+    @functools.cached_property
+    def rules(self) -> Any:
+        from qlda_jax.envs.stories.rules import StoryRules
+
+        return StoryRules.of(self.graph)
+
+    def copy(self) -> "StoryGame":
+        return StoryGame(self)
+
+    def bounds(self) -> tuple[float, float]:
+        solution = solve(self.graph, self.max_steps)
+        return solution.random_return, solution.optimal_return
 
 
 def build_story(script: Script) -> Story:
@@ -108,7 +103,7 @@ def outcome_table(outcomes: list[dict[int, float]]) -> tuple[np.ndarray, np.ndar
 
 
 class StoryGame:
-    """A story behind the `Game` protocol, for playing it one step at a time."""
+    """A story behind the `Game` protocol, for playing it a step at a time without JAX."""
 
     def __init__(self, story: Story) -> None:
         self._story = story

@@ -35,7 +35,7 @@ class _Claim(NamedTuple):
 
 def find_effects(
     episodes: Episodes,
-    met: Sides[Corpus],
+    corpora: Sides[Corpus],
     owners: Mapping[str, np.ndarray],
     allowed: Sides[Collection[str]] | None = None,
 ) -> list[dict[str, Any]]:
@@ -47,7 +47,7 @@ def find_effects(
       owners: Numberings of the episodes. Those that agree in `groups` are not independent.
       allowed: The only words that may be shown. Nothing is quoted then.
     """
-    logs = _Logs(episodes, met, owners)
+    logs = _Logs(episodes, corpora, owners)
     lots = np.random.default_rng(0).permutation(logs.groups.max() + 1)[logs.groups] % 2
     picking, testing = np.flatnonzero(lots), np.flatnonzero(1 - lots)
     if logs.groups.max() < 4 * _LEAST_GROUPS or not logs.phrases.action.listed:
@@ -63,10 +63,10 @@ def find_effects(
 
 class _Logs:
     def __init__(
-        self, episodes: Episodes, met: Sides[Corpus], owners: Mapping[str, np.ndarray]
+        self, episodes: Episodes, corpora: Sides[Corpus], owners: Mapping[str, np.ndarray]
     ) -> None:
-        self.ids, self.texts = Sides(episodes.observation, episodes.chosen), texts_of(met)
-        self.phrases = Sides(*map(Phrases, met, self.ids, [2 * _LEAST_GROUPS] * 2))
+        self.ids, self.texts = Sides(episodes.observation, episodes.chosen), texts_of(corpora)
+        self.phrases = Sides(*map(Phrases, corpora, self.ids, [2 * _LEAST_GROUPS] * 2))
         self.episode, self.time = episodes.episode, episodes.time
         self.returns = episodes.returns_to_go(1.0)
         self.owners = [

@@ -9,7 +9,7 @@ from qlda_jax.data import tables
 from qlda_jax.data.tables import Header, Table, key_of, list_names
 from qlda_jax.logs import people
 from qlda_jax.logs.importing import chats
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 
 DECISIONS, CHATS, MESSAGES = "decision", "chat", "message"
 _PURPOSES = (

@@ -20,7 +20,7 @@ from qlda_jax.envs.protocol import MAX_REWARD
 from qlda_jax.logs import people
 from qlda_jax.logs.importing import columns
 from qlda_jax.logs.notes import Notes
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.text.tokens import fold
 
 _UNRATED = (

@@ -11,15 +11,14 @@ import numpy as np
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.data import splits, tables
-from qlda_jax.data.episodes import Episodes
+from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.data.tables import Table
 from qlda_jax.data.tables.reading import MAX_ROWS
 from qlda_jax.logs import people
 from qlda_jax.logs.importing import columns, outcomes, turns
 from qlda_jax.logs.importing.turns import Turns
 from qlda_jax.logs.notes import Notes, counted
-from qlda_jax.runs.config import LogsConfig
-from qlda_jax.runs.games.players import Played
+from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.text.bags import Sides
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from qlda_jax.data.tables import Table
 from qlda_jax.envs.protocol import MAX_ACTIONS, MAX_CHARACTERS
 from qlda_jax.logs.importing import chats, columns, ordering, outcomes
 from qlda_jax.logs.notes import Notes
-from qlda_jax.runs.config import LogsConfig
+from qlda_jax.logs.settings import LogsConfig
 
 _UNREAD = {"image": "image", "audio": "audio clip", "video": "video", "file": "attached file"}
 _UNREAD |= {"reasoning": "reasoning block", "other": "other non-text part"}

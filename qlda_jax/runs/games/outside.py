@@ -1,160 +1,123 @@
-"""Plays outside games on the host, with one compiled call per step for all copies."""
+"""A run on an outside game: the host plays and grows the capacities, and the same learner learns."""
 
-from collections.abc import Mapping
+import time
+from typing import Any
 
 import jax
 import numpy as np
 
-from qlda_jax.agents.base import View
-from qlda_jax.envs.lockstep import Transcript
-from qlda_jax.envs.lockstep import play_episodes
-from qlda_jax.envs.lockstep import random_chooser
-from qlda_jax.envs.protocol import Turn
-from qlda_jax.envs.simulator import Simulator
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.bags import capacity
-from qlda_jax.text.corpus import Corpus
-from qlda_jax.learners.acting import act
-from qlda_jax.learners.acting import forcing
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax._util.compiling import Program
-from qlda_jax.data.episodes import NO_CHOICE
-from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.exploration import fingerprints
-from qlda_jax.runs.exploration import visit_slots
-from qlda_jax.runs.games.players import Actor
-from qlda_jax.runs.games.players import Played
-from qlda_jax.runs.games.players import Player
-from qlda_jax.runs.games.players import Rollouts
-from qlda_jax.runs.games.players import Sizes
-from qlda_jax.runs.games.players import Trials
+from qlda_jax._util.compiling import Compiled
+from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
+from qlda_jax.learners.algorithm import Learning, State
+from qlda_jax.learners.replay import Capacity, ReplayBuffer
+from qlda_jax.learners.texts import Texts, hash_texts
+from qlda_jax.runs.games.host import HostPlayer
+from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
+from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, resized, with_words
+from qlda_jax.text.bags import Sides, capacity, round_up
 
-_MOST_RANDOM_EPISODES = 1000
-_act = Program(act, num_static=1)
+_FIRST_SIZES = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
+_MOST_TEXTS = 20_000  # Past this many of one side, an on-policy run keeps only its episodes' texts.
+_MOST_FORESIGHT = 32
+_plan, _learn = Compiled(Learning.plan), Compiled(Learning.learn)
 
 
-class HostPlayer(Player):
-    """Plays a simulator's copies in lockstep."""
+class OutsideTrainer(GameTrainer):
+    """Its state is a `Snapshot`."""
 
-    reserved = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
+    _capacity = Capacity(0, 0, 0)
 
-    def __init__(self, simulator: Simulator, num_lanes: int) -> None:
-        self._simulator, self._num_lanes = simulator, num_lanes
+    def start(self, snapshot: Snapshot | None) -> Snapshot:
+        if snapshot and snapshot.metrics:
+            return snapshot
+        fresh = first_snapshot(
+            self.learning, self.config, snapshot.sizes if snapshot else _FIRST_SIZES
+        )
+        return snapshot._replace(learner_state=fresh.learner_state) if snapshot else fresh
 
-    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
-        seeds = _seeds(rng, min(num_episodes, _MOST_RANDOM_EPISODES), test=True)
-        episodes = play_episodes(self._simulator, seeds, random_chooser(), self._num_lanes, True)
-        return float(np.mean([e.total_reward for e in episodes])), self._simulator.optimal_return
+    def snapshot(self, state: Snapshot) -> Snapshot:
+        return state
 
-    def play(
-        self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
-    ) -> Played:
-        ids: Sides[dict[str, int]] = Sides({}, {})
-        transcripts = self.transcripts(actor, _seeds(rng, num_episodes, test), rng, test)
-        return Played(_episodes(transcripts, ids), Sides(*map(list, ids)))
-
-    def rollouts(self, actor: Actor) -> Rollouts:
-        return _HostRollouts(self, actor, self._num_lanes)
-
-    def transcripts(
-        self,
-        actor: Actor,
-        seeds: list[int],
-        rng: np.random.Generator,
-        test: bool = False,
-        forced: Mapping[tuple[int, int], int] = {},
-    ) -> list[Transcript]:
-        """Plays an episode per seed. `forced` holds choices by episode and time."""
-        minds = fresh_minds(actor.agent, self._num_lanes)
-        visits = np.array(actor.exploration.visits)
-        exploration = actor.exploration._replace(visits=visits)
-        num_actions = actor.sizes.num_actions
-
-        def choose(playing: dict[int, Transcript]) -> list[int]:
-            nonlocal minds, num_actions
-            turns, first = [Turn("", ())] * self._num_lanes, np.ones(self._num_lanes, bool)
-            imposed = np.full(self._num_lanes, -1)
-            for lane, episode in playing.items():
-                turns[lane], first[lane] = episode.turns[-1], not episode.choices
-                imposed[lane] = forced.get((episode.number, len(episode.choices)), -1)
-            num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
-            view, slots = view_turns(turns, actor.met, actor.sizes.width, num_actions)
-            gumbel = np.zeros(slots.shape, np.float32)
-            gumbel[view.offered] = rng.gumbel(size=np.sum(view.offered))
-            penalty, push = exploration.repeat_penalty, exploration.push(slots, gumbel)
-            if forced:
-                push = push + forcing(imposed, num_actions) * view.offered
-            choice, minds = _act(
-                actor.agent, actor.params, penalty, minds, first, view, slots, push
+    def step(self, snapshot: Snapshot, schedule: range) -> Snapshot:
+        started, learning, config, rounds = time.perf_counter(), self.learning, self.config, []
+        done, bounds = len(snapshot.metrics), np.array([schedule.start, schedule.stop], np.int32)
+        state = State({}, None, jax.random.key(config.seed), done, bounds, learning.rates, 1.0)
+        rng = np.random.default_rng([config.seed, 0, done])
+        snapshot = snapshot._replace(corpora=Sides(*(side.copy() for side in snapshot.corpora)))
+        for number in range(learning.num_rounds):
+            count, exploration = jax.device_get(_plan(learning, state, number)[:2])
+            player = HostPlayer(self.game, config, learning.agent, snapshot)
+            played = player.play(exploration, int(count), rng, test=False)
+            snapshot, episodes = self._remember(snapshot, played)
+            own = state._replace(params=snapshot.params, learner_state=snapshot.learner_state)
+            own, metrics = self.timer(
+                _learn, learning, own, number, *self._offer(snapshot, episodes)
             )
-            lanes = list(playing)
-            chosen = np.asarray(choice)[lanes]
-            np.add.at(visits, slots[lanes, chosen], 1)
-            return chosen.tolist()
+            scale = own.reward_scale.item()
+            snapshot = snapshot._replace(params=own[0], learner_state=own[1], reward_scale=scale)
+            steps = np.sum(played.episodes.choice != NO_CHOICE)
+            rounds.append(metrics | {"return": played.episodes.reward.sum(), "steps": steps})
+        if learning.learner.on_policy and max(map(len, snapshot.corpora)) > _MOST_TEXTS:
+            corpora = Sides(*(side.emptied() for side in snapshot.corpora))
+            replay = snapshot.replay.translate(snapshot.texts, corpora)
+            snapshot = snapshot._replace(replay=replay, corpora=corpora)
+        metrics = learning.summarize(
+            own, snapshot.num_known, jax.tree.map(lambda *x: np.array(x), *rounds)
+        )
+        return snapshot._replace(metrics=self.next_rows(snapshot.metrics, metrics, started))
 
-        return play_episodes(self._simulator, seeds, choose, self._num_lanes, test)
+    def _remember(self, snapshot: Snapshot, played: Played) -> tuple[Snapshot, Episodes]:
+        """Adds a round, whose texts join the corpora in place. Also returns what to learn from."""
+        known, corpora, old = snapshot.num_known, snapshot.corpora, snapshot.sizes
+        episodes = played.episodes.translate(played.texts, corpora)
+        replay = Episodes.join([snapshot.replay, episodes])
+        if self.learning.learner.on_policy:
+            replay = replay.select(np.arange(len(replay.length))[-KEPT_ON_POLICY:])
+        else:
+            episodes = replay
+        widths = Sides(*(side.width for side in corpora))
+        needed = Sizes(
+            Sides(*map(len, corpora)), snapshot.num_known, widths, episodes.num_actions.max()
+        )
+        snapshot = snapshot._replace(
+            replay=replay, sizes=(sizes := jax.tree.map(_grown, needed, old))
+        )
+        if (sizes.num_words, sizes.num_actions) != (old.num_words, old.num_actions):
+            params, own = resized(
+                snapshot[:2], first_snapshot(self.learning, self.config, sizes)[:2]
+            )
+            snapshot = snapshot._replace(params=params, learner_state=own)
+        return with_words(snapshot, self.learning.agent, self.config.seed, known), episodes
+
+    def _offer(self, snapshot: Snapshot, episodes: Episodes) -> tuple[Any, ...]:
+        """Returns the buffer, the texts, which of them were met, and the vocabularies' sizes."""
+        config, sizes, on_policy = self.config, snapshot.sizes, self.learning.learner.on_policy
+        needed = len(episodes.choice), len(episodes.actions)
+        if np.any(np.greater(needed, self._capacity[1:])):
+            # With room for the rest of the run, since each new size is compiled.
+            ahead = (
+                2
+                if on_policy
+                else min(config.num_replays / (len(snapshot.metrics) + 1), _MOST_FORESIGHT)
+            )
+            self._capacity = Capacity._make([0, *(capacity(int(n * ahead), 2**14) for n in needed)])
+        # Draws depend on this size, so it does not depend on when the run was resumed.
+        count = capacity(config.num_replays * config.episodes_per_replay, 256)
+        count = capacity(len(episodes.length), 1) if on_policy else count
+        buffer = ReplayBuffer.of(
+            episodes, self._capacity._replace(episodes=count), sizes.num_actions
+        )
+        sides = list(zip(snapshot.corpora, sizes.num_texts, sizes.width, strict=True))
+        bags = Sides(*(own.take(np.arange(len(own)), rows, width) for own, rows, width in sides))
+        hashes = Sides(*(hash_texts(own.ids, rows) for own, rows, _ in sides))
+        met = Sides(*(np.arange(rows) < len(own) for own, rows, _ in sides))
+        return jax.device_put((buffer, Texts(bags, hashes), met, snapshot.num_known))
 
 
-class _HostRollouts(Rollouts):
-    least_budget = 3000
-
-    def __init__(self, player: HostPlayer, actor: Actor, num_lanes: int) -> None:
-        self.texts, self.first_batch = Sides([], []), min(num_lanes, 16)
-        self._player, self._actor = player, actor
-        self._ids: Sides[dict[str, int]] = Sides({}, {})
-
-    def play(self, trials: Trials) -> tuple[Episodes, np.ndarray]:
-        places = np.nonzero(trials.time >= 0)
-        columns = (x.tolist() for x in (places[0], trials.time[places], trials.choice[places]))
-        forced = {(number, time): choice for number, time, choice in zip(*columns, strict=True)}
-        unused = np.random.default_rng(0)  # The policy is greedy.
-        played = self._player.transcripts(self._actor, trials.seed.tolist(), unused, forced=forced)
-        episodes, passages = _episodes(played, self._ids), self._ids.observation
-        endings = [passages.setdefault(own.turns[-1].text, len(passages)) for own in played]
-        for texts, ids in zip(self.texts, self._ids, strict=True):
-            texts[:] = ids
-        self.effort += len(episodes.choice)
-        return episodes, np.array(endings)
-
-
-def _seeds(rng: np.random.Generator, count: int, test: bool) -> list[int]:
-    """Training and evaluation draw from different halves of the seeds, so they never share one."""
-    return (rng.integers(2**30, size=count) + test * 2**30).tolist()
-
-
-def view_turns(
-    turns: list[Turn], met: Sides[Corpus], width: Sides[int], num_actions: int
-) -> tuple[View, np.ndarray]:
-    """Returns what the agent sees in each lane, and the actions' visit slots."""
-    observations = [turn.text for turn in turns]
-    actions = [action for turn in turns for action in turn.actions]
-    offered = np.arange(num_actions) < np.array([len(turn.actions) for turn in turns])[:, None]
-
-    def spread(rows: np.ndarray) -> np.ndarray:
-        padded = np.zeros((*offered.shape, *rows.shape[1:]), rows.dtype)
-        padded[offered] = rows
-        return padded
-
-    view = View(
-        met.observation.encode(observations, len(observations), width.observation),
-        jax.tree.map(spread, met.action.encode(actions, len(actions), width.action)),
-        offered,
-    )
-    return view, visit_slots(fingerprints(observations)[:, None], spread(fingerprints(actions)))
-
-
-def _episodes(transcripts: list[Transcript], ids: Sides[dict[str, int]]) -> Episodes:
-    """Numbers the texts by `ids`, which gain those that are new."""
-    length, turns, choice, reward = [], [], [], []
-    for transcript in transcripts:
-        cut_off = bool(transcript.turns[-1].actions)
-        rewards = [turn.reward for turn in transcript.turns[1:]]
-        rewards[0] += transcript.turns[0].reward
-        length.append(len(rewards) + cut_off)
-        turns += transcript.turns[: length[-1]]
-        choice += transcript.choices + [NO_CHOICE] * cut_off
-        reward += rewards + [0.0] * cut_off
-    observation = [ids.observation.setdefault(t.text, len(ids.observation)) for t in turns]
-    actions = [ids.action.setdefault(a, len(ids.action)) for t in turns for a in t.actions]
-    columns = (length, observation, [len(turn.actions) for turn in turns], actions, choice)
-    return Episodes._make([*(np.array(x, np.int32) for x in columns), np.array(reward)])
+def _grown(needed: int, size: int) -> int:
+    """Most texts arrive in the first replay, so a tight fit lasts; after that, sizes double."""
+    if needed <= size:
+        return size
+    roomy = max(int(needed) * 9 // 8, 2 * size)
+    # Round sizes let other seeds find their compiled code in the cache.
+    return round_up(roomy, 2 ** max(0, roomy.bit_length() - 4))

@@ -1,121 +1,108 @@
-"""What the trainer needs from a game: something that plays whole episodes of it."""
+"""Plays a run's policy as it stands, on its own game or another."""
 
 import abc
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from typing import Any
 
+import jax
 import numpy as np
 
+from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Params
+from qlda_jax.data.episodes import Episodes, Played
+from qlda_jax.envs.arrays import as_written
+from qlda_jax.envs.protocol import CompiledGame
+from qlda_jax.learners.acting import BLIND, Actor, Exploration
+from qlda_jax.learners.rollout import Arena
+from qlda_jax.learners.texts import Texts, text_width
+from qlda_jax.runs.config import Config
+from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus
-from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.exploration import Exploration
+
+_EPISODES_AT_ONCE = 256
 
 
-class Sizes(NamedTuple):
-    """The capacities that fix the shapes of compiled code."""
-
-    num_texts: Sides[int]
-    num_words: Sides[int]
-    width: Sides[int]
-    num_actions: int
-
-
-class Actor(NamedTuple):
-    """All that decides how episodes are played."""
-
-    agent: Agent
-    params: Params
-    met: Sides[Corpus]  # Words outside these vocabularies are ignored.
-    sizes: Sizes
-    exploration: Exploration
-
-
-class Played(NamedTuple):
-    """Episodes, and the texts that their ids stand for."""
-
-    episodes: Episodes
-    texts: Sides[list[str]]
-
-
-class Practice(NamedTuple):
-    """Episodes for REINFORCE.
-
-    Attributes:
-      played: The episodes.
-      guided: The game knew which last choices earn 1, the others earning 0. It drew the last
-        choice among those, and paid the policy's chance of finding one by itself. The gradient
-        is the same on average, but a rare success no longer has to be met by luck.
-    """
-
-    played: Played
-    guided: bool = False
-
-
-class Trials(NamedTuple):
-    """Episodes of the greedy policy, each with up to two choices forced on it."""
-
-    seed: np.ndarray  # [E]
-    time: np.ndarray  # [E, 2]; -1 where nothing is forced
-    choice: np.ndarray  # [E, 2]
-
-
-class Rollouts(abc.ABC):
-    """Plays trials of one policy.
-
-    Attributes:
-      texts: What the ids of all its episodes stand for.
-      effort: Spent so far, in decisions of the agent.
-      least_budget: An effort that costs little beside even a short run.
-      first_batch: A number of trials that does.
-    """
-
-    texts: Sides[list[str]]
-    effort = 0.0
-    least_budget: int
-    first_batch: int
-
-    @abc.abstractmethod
-    def play(self, trials: Trials) -> tuple[Episodes, np.ndarray]:
-        """Returns the episodes, and their last passages `[E]`."""
-
-
+@dataclasses.dataclass
 class Player(abc.ABC):
-    """Plays one game.
+    """A policy at an open game. It ignores words outside the snapshot's vocabularies."""
 
-    Attributes:
-      reserved: Capacities to start from. Where they cover the game, nothing recompiles.
-    """
+    game: Any
+    config: Config
+    agent: Agent
+    snapshot: Snapshot
 
-    reserved: Sizes
+    @property
+    def greedy(self) -> Exploration:
+        """The final policy."""
+        return Exploration(repeat_penalty=self.config.repeat_penalty)
 
     @abc.abstractmethod
-    def play(
-        self, actor: Actor, num_episodes: int, rng: np.random.Generator, test: bool = False
-    ) -> Played:
-        """Plays fresh episodes. `test` asks for the game's test fold, if it has one."""
+    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
+        """Plays fresh episodes, of the game's test fold if it has one."""
 
     @abc.abstractmethod
     def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
         """Returns the return of random play, and the best possible where that is known."""
 
-    def practice(self, actor: Actor, num_episodes: int, rng: np.random.Generator) -> Practice:
-        """Plays episodes for a policy gradient."""
-        return Practice(self.play(actor, num_episodes, rng))
-
-    def assess(self, actor: Actor, temperature: float) -> dict[str, Any]:
-        """Returns the game's own scores of the softmax policy, and any `exhibits` to report."""
+    def assess(self) -> dict[str, Any]:
+        """Returns the game's own scores of the policy."""
         return {}
 
-    def rollouts(self, actor: Actor) -> Rollouts | None:
-        """Returns what replays episodes with choices changed, if this game has use for that."""
-        return None
+
+class ArrayPlayer(Player):
+    """Plays a game made of arrays on the device."""
+
+    @functools.cached_property
+    def actor(self) -> Actor:
+        """The agent, with the game's texts in its own words."""
+        texts, corpora = Sides(self.game.observations, self.game.actions), self.snapshot.corpora
+        widths = Sides(*(text_width(own, corpora.action.tokenizer) for own in texts))
+        own = Texts.of(texts, corpora, widths)
+        return jax.device_put(Actor(self.agent, self.snapshot.policy_params, own))
+
+    def compile(self) -> None:
+        """Makes a later `play` quick."""
+        _record.ready(*self._arguments(self.greedy), 0, 0)
+
+    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
+        arguments, parts = self._arguments(exploration), []
+        for start in range(0, num_episodes, arguments[0]):
+            seed, count = int(rng.integers(2**31)), min(arguments[0], num_episodes - start)
+            parts.append(
+                Episodes.from_padded(*jax.device_get(_record.timed(*arguments, seed, count)[0]))
+            )
+        return with_texts(self.game, Episodes.join(parts))
+
+    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
+        random, best = self.game.bounds()
+        if random is None:
+            played = self.play(self.greedy._replace(temperature=BLIND), num_episodes, rng)
+            random = float(played.episodes.returns.mean())
+        return random, best
+
+    def assess(self) -> dict[str, Any]:
+        return self.game.assess(self.actor, self.config.temperature)
+
+    def _arguments(self, exploration: Exploration) -> tuple[int, Arena, Actor, Exploration]:
+        arena = Arena.of(self.game, self.config.num_copies)
+        room = min(max(_EPISODES_AT_ONCE, arena.num_lanes), arena.most_episodes)
+        return room, arena, self.actor, exploration
 
 
-def scramble(numbers: np.ndarray, stream: int = 0) -> np.ndarray:
-    """Hashes whole numbers to evenly spread 64-bit ones, with SplitMix64's constants."""
-    x = (numbers.astype(np.uint64) + np.uint64(1 + (stream << 40))) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
-    return x ^ (x >> np.uint64(31))
+def with_texts(game: CompiledGame, episodes: Episodes) -> Played:
+    """Returns episodes from the device with whole passages, and rewards in double precision."""
+    observation, passages = episodes.observation, list(game.observations)
+    if observation.ndim > 1:
+        distinct, observation = np.unique(observation, axis=0, return_inverse=True)
+        passages = list(map(game.passage, distinct.tolist()))
+    episodes = episodes._replace(observation=observation, reward=as_written(episodes.reward))
+    return Played(episodes, Sides(passages, list(game.actions)))
+
+
+@compiled(num_static=1)
+def _record(
+    room: int, arena: Arena, actor: Actor, exploration: Exploration, seed: int, count: int
+) -> Any:
+    rollout = arena.play(actor, exploration, jax.random.key(seed), room, count, test=True)
+    return rollout.length, rollout.padded(arena.max_steps)

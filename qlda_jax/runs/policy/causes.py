@@ -15,18 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Memory
-from qlda_jax.agents.base import Params
-from qlda_jax.agents.base import View
-from qlda_jax.envs.protocol import Turn
-from qlda_jax.text.bags import Bag
-from qlda_jax.text.bags import capacity
-from qlda_jax.text.words import is_telling
-from qlda_jax.learners.acting import unroll
 from qlda_jax._util.compiling import compiled
-from qlda_jax.runs.games.outside import view_turns
-from qlda_jax.runs.snapshot import TrainState
+from qlda_jax.agents.base import Agent, Memory, Params, View, unroll
+from qlda_jax.envs.protocol import Turn
+from qlda_jax.runs.games.host import view_turns
+from qlda_jax.runs.snapshot import Snapshot
+from qlda_jax.text.bags import Bag, capacity
+from qlda_jax.text.words import is_telling
 
 REACH = 12  # Steps back.
 _NUM_STAND_INS = 3
@@ -67,7 +62,7 @@ class Past(NamedTuple):
 class Recall:
     """Replays recent steps of an agent, with passages changed."""
 
-    def __init__(self, agent: Agent, state: TrainState, in_units: Callable) -> None:
+    def __init__(self, agent: Agent, state: Snapshot, in_units: Callable) -> None:
         """`in_units` turns differences of Q into margins."""
         self._agent, self._state, self._in_units = agent, state, in_units
         self._texts, replay = state.texts.observation, state.replay
@@ -79,7 +74,7 @@ class Recall:
         """Returns what most of the margin of `choice` over `rival` rests on, if any one thing."""
         swaps = [(t, other) for t, past in enumerate(history) for other in self._stand_ins(past)]
         margins = self._replayer(history, turn, choice, rival)
-        corpus, width = self._state.met.observation, self._state.sizes.width.observation
+        corpus, width = self._state.corpora.observation, self._state.sizes.width.observation
         texts = [history[0].turn.text, *(other or "" for _, other in swaps)]
         margin, *changed = margins(
             [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width)
@@ -110,10 +105,12 @@ class Recall:
     def _stand_ins(self, past: Past) -> Sequence[str | None]:
         """Returns the other passages that followed the same choice in training, or a blank."""
         if past.after not in self._seen:
-            met, replay = self._state.met, self._state.replay
+            corpora, replay = self._state.corpora, self._state.replay
             ids = [-1, -1]
             if past.after:
-                ids = [side.ids.get(text, -2) for side, text in zip(met, past.after, strict=True)]
+                ids = [
+                    side.ids.get(text, -2) for side, text in zip(corpora, past.after, strict=True)
+                ]
             here = (self._before[0] == ids[0]) & (self._before[1] == ids[1])
             counts = collections.Counter(replay.observation[here].tolist())
             self._seen[past.after] = [self._texts[i] for i, _ in counts.most_common(_NUM_STAND_INS)]
@@ -136,7 +133,7 @@ class Recall:
         padding = REACH - len(history)  # Only an episode that has just begun has any.
         turns = [turn] * padding + turns + [turn]
         num_actions = capacity(max(len(own.actions) for own in turns), num_actions)
-        views, _ = view_turns(turns, state.met, state.sizes.width, num_actions)
+        views, _ = view_turns(turns, state.corpora, state.sizes.width, num_actions)
         memory = history[0].memory
         first = np.arange(REACH + 1) <= (padding if memory is None else -1)
         memory = jax.device_get(agent.initial_memory()) if memory is None else memory
@@ -177,5 +174,5 @@ def _margins_with(
 
     first, actions, offered, choice = lanes((first, views.actions, views.offered, choice), 1)
     views = View(jax.tree.map(put, views.observation, passages), actions, offered)
-    _, (q, _) = unroll(agent, params, lanes(memory, 0), first, views, choice)
+    _, (q, _, _) = unroll(agent, params, lanes(memory, 0), first, views, choice)
     return q[-1, :, two[0]] - q[-1, :, two[1]]

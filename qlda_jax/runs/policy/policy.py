@@ -7,37 +7,28 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import View
-from qlda_jax.agents.qlda import QLda
-from qlda_jax.runs.config import Config
+from qlda_jax._util.compiling import Compiled
 from qlda_jax._util.errors import QldaError
+from qlda_jax.agents.base import Agent, View
+from qlda_jax.agents.qlda import QLda
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.bags import capacity
-from qlda_jax.learners.acting import Mind
-from qlda_jax.learners.acting import decide
-from qlda_jax.learners.acting import forcing
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax._util.compiling import compiled
-from qlda_jax.runs.policy.causes import REACH
-from qlda_jax.runs.policy.causes import Past
-from qlda_jax.runs.policy.causes import Recall
-from qlda_jax.runs.games.outside import view_turns
-from qlda_jax.runs.policy.reasons import PLACES
-from qlda_jax.runs.policy.reasons import Reasons
-from qlda_jax.runs.policy.reasons import Word
-from qlda_jax.runs.policy.reasons import margins_without
-from qlda_jax.runs.snapshot import TrainState
+from qlda_jax.learners.acting import Actor, AgentState, Exploration, forcing
+from qlda_jax.runs.config import Config
+from qlda_jax.runs.games.host import initial_states, view_turns
+from qlda_jax.runs.policy.causes import REACH, Past, Recall
+from qlda_jax.runs.policy.reasons import PLACES, Reasons, Word, margins_without
+from qlda_jax.runs.snapshot import Snapshot
+from qlda_jax.text.bags import Sides, capacity
 
-_decide = compiled(num_static=1)(decide)
+_decide = Compiled(Actor.decide)
 
 
 class _Step(NamedTuple):
     view: View
-    q: jax.Array
     choice: jax.Array
-    mind: Mind
+    state: AgentState
+    q: jax.Array
+    chances: jax.Array
     features: Any
 
 
@@ -50,11 +41,11 @@ class Policy:
       vocabularies: For observations and for actions, each word's row in the parameters.
     """
 
-    def __init__(self, agent: Agent, config: Config, state: TrainState) -> None:
+    def __init__(self, agent: Agent, config: Config, state: Snapshot) -> None:
         self.config, self.params = config, state.policy_params
-        self.vocabularies = Sides(*(side.vocabulary for side in state.met))
+        self.vocabularies = Sides(*(side.vocabulary for side in state.corpora))
         self.agent, self.state = agent, state
-        self._mind = jax.tree.map(lambda x: np.asarray(x)[0], fresh_minds(agent, 1))
+        self._carried = jax.tree.map(lambda x: np.asarray(x)[0], initial_states(agent, 1))
         self.reset()
 
     @functools.cached_property
@@ -69,9 +60,7 @@ class Policy:
     @property
     def meaning(self) -> str:
         """What `values` returns, in words."""
-        if self.config.learner == "reinforce":
-            return "the policy's preference, which is not a return"
-        return f"the return the agent expects (discount {self.config.discount:g})"
+        return self.config.meaning
 
     def reset(self) -> None:
         """Forgets the episode so far."""
@@ -93,10 +82,14 @@ class Policy:
         past = Past(
             Turn(observation, tuple(actions)),
             step.choice.item(),
-            last and self._mind.memory,
+            last and self._carried.memory,
             last and (last.turn.text, last.turn.actions[last.choice]),
         )
-        self._mind, self._first, self._history = step.mind, False, (*self._history, past)[-REACH:]
+        self._carried, self._first, self._history = (
+            step.state,
+            False,
+            (*self._history, past)[-REACH:],
+        )
         return step.choice.item()
 
     def explain(
@@ -112,7 +105,12 @@ class Policy:
         if rival is None:
             rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
         _check_index("rival", rival, actions)
-        situation = (self._mind.memory, self._first, step.view, np.array([choice, rival], np.int32))
+        situation = (
+            self._carried.memory,
+            self._first,
+            step.view,
+            np.array([choice, rival], np.int32),
+        )
         without_words, without_memory = (
             scale
             * (self._narrowed(q[choice] - q[rival]) - self._narrowed(np.asarray(margins, float)))
@@ -140,7 +138,7 @@ class Policy:
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
         history, turn = self._history, Turn(observation, tuple(actions))
-        remembers = history and choice != rival and jax.tree.leaves(self._mind.memory)
+        remembers = history and choice != rival and jax.tree.leaves(self._carried.memory)
         return Reasons(
             choice,
             rival,
@@ -170,12 +168,13 @@ class Policy:
         if isinstance(actions, str) or len(texts) < 2 or not all(isinstance(t, str) for t in texts):
             raise QldaError("expected an observation (a string) and a list of one or more strings")
         _check_index("choice", choice, actions)
-        met, sizes = self.state.met, self.state.sizes
+        corpora, sizes = self.state.corpora, self.state.sizes
         push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
-        lanes = view_turns([Turn(observation, actions)], met, sizes.width, len(push))
+        lanes = view_turns([Turn(observation, actions)], corpora, sizes.width, len(push))
         view, slots = jax.tree.map(lambda x: x[0], lanes)
-        situation = (self.config.repeat_penalty, self._mind, self._first, view, slots, push)
-        return _Step(view, *_decide(self.agent, self.params, *situation))
+        greedy = Exploration(repeat_penalty=self.config.repeat_penalty)
+        situation = (greedy, self._carried, self._first, view, slots, push, 0.0)
+        return _Step(view, *_decide(Actor(self.agent, self.params), *situation))
 
 
 def _check_index(name: str, index: int | None, actions: Sequence[str]) -> None:

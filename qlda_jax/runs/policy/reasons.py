@@ -13,16 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Memory
-from qlda_jax.agents.base import Params
-from qlda_jax.agents.base import View
-from qlda_jax.text.bags import Bag
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.bags import round_up
-from qlda_jax.learners.acting import read
 from qlda_jax._util.compiling import compiled
+from qlda_jax.agents.base import Agent, Memory, Params, View, read
 from qlda_jax.runs.policy.causes import Cause
+from qlda_jax.text.bags import Bag, Sides, round_up
 
 PLACES = ("observation", "choice", "rival")
 _VARIANTS_AT_ONCE = 32

@@ -12,24 +12,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Memory
-from qlda_jax.agents.base import Params
+from qlda_jax._util.compiling import compiled
+from qlda_jax.agents.base import Agent, Memory, Params, taken, unroll
 from qlda_jax.agents.qlda import QLda
-from qlda_jax.text.bags import Bag
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.bags import capacity
-from qlda_jax.text.bags import round_up
+from qlda_jax.data.episodes import Episodes, Lanes, Steps, own_banks
+from qlda_jax.learners.texts import Texts
+from qlda_jax.runs.games.host import initial_states
+from qlda_jax.text.bags import Bag, Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.acting import taken
-from qlda_jax.learners.acting import unroll
-from qlda_jax.learners.acting import view_of
-from qlda_jax._util.compiling import program
-from qlda_jax.data.episodes import Episodes
-from qlda_jax.data.episodes import Replay
-from qlda_jax.data.episodes import Steps
-from qlda_jax.data.episodes import own_banks
 
 _LONG_EPISODE = 256
 _MOST_SLOTS = 2**22  # Word slots in a chunk, past which it gets shorter.
@@ -62,10 +52,10 @@ class Trace(NamedTuple):
 
 
 def usual_shape(
-    episodes: Episodes, met: Sides[Corpus], num_lanes: int, window: int, num_windows: int
+    episodes: Episodes, corpora: Sides[Corpus], num_lanes: int, window: int, num_windows: int
 ) -> Shape:
     """Returns a shape that fits all but the outliers, with little padding at the end."""
-    largest = [x[x <= 2 * max(np.quantile(x, 0.99), 1)].max() for x in _needs(episodes, met)]
+    largest = [x[x <= 2 * max(np.quantile(x, 0.99), 1)].max() for x in _needs(episodes, corpora)]
     widths = [round_up(int(size), 8) for size in largest[:2]]
     most = max(1, _MOST_SLOTS // (num_lanes * window * (widths[0] + widths[1] * largest[2])))
     needed = -(-len(episodes.choice) // (num_lanes * window)) + 1
@@ -77,9 +67,9 @@ def usual_shape(
 class Streams:
     """The episodes, sorted into streams by their size."""
 
-    def __init__(self, episodes: Episodes, met: Sides[Corpus], shape: Shape) -> None:
-        self._episodes, self._met = episodes, met
-        needs = np.maximum.reduceat(np.stack(_needs(episodes, met), 1), episodes.start)
+    def __init__(self, episodes: Episodes, corpora: Sides[Corpus], shape: Shape) -> None:
+        self._episodes, self._corpora = episodes, corpora
+        needs = np.maximum.reduceat(np.stack(_needs(episodes, corpora), 1), episodes.start)
         excess = np.max(needs / shape[:3], 1).clip(1)
         long = episodes.length > max(_LONG_EPISODE, 4 * np.quantile(episodes.length, 0.95))
         rung = 2 * np.ceil(np.log2(excess) / 2).astype(int) + long
@@ -100,16 +90,19 @@ class Streams:
             yield shape.num_lanes, self._chunks(rng.permutation(members) if rng else members, shape)
 
     def _chunks(self, members: np.ndarray, shape: Shape) -> Iterator[Chunk]:
-        replay = Replay(self._episodes.select(members), shape.num_actions)
+        replay = Lanes(self._episodes.select(members), shape.num_actions)
         numbers = replay.in_order(shape.length, shape.num_lanes)
         original = np.append(self._episodes.steps_of(members), -1)
         slots = (shape.length + 1) * shape.num_lanes * np.array([1, shape.num_actions])
         rows = Sides(
-            *(min(int(n), capacity(len(c), 1024)) for n, c in zip(slots, self._met, strict=True))
+            *(
+                min(int(n), capacity(len(c), 1024))
+                for n, c in zip(slots, self._corpora, strict=True)
+            )
         )
         for start in range(0, len(numbers) - 1, shape.length):
             own = numbers[start : start + shape.length + 1]
-            steps, banks = own_banks(replay.steps(own), self._met, rows, Sides(*shape[:2]))
+            steps, banks = own_banks(replay.steps(own), self._corpora, rows, Sides(*shape[:2]))
             yield Chunk(original[own], steps, banks)
 
 
@@ -117,19 +110,19 @@ def trace(
     agent: Agent,
     params: Params,
     episodes: Episodes,
-    met: Sides[Corpus],
+    corpora: Sides[Corpus],
     shape: Shape | None = None,
     topics: bool = False,
 ) -> Trace:
     """Replays episodes. A step without a choice is read as taking its first action."""
     if agent.independent_actions:
         episodes, shape = episodes.only_chosen(), shape and shape._replace(num_actions=1)
-    sizes = agent.num_topics if topics and isinstance(agent, QLda) else ()
+    sizes = agent.topic_counts if topics and isinstance(agent, QLda) else ()
     found = [np.zeros((len(episodes.choice) + 1, *k), np.float32) for k in [(), *zip(sizes)]]
     for num_lanes, chunks in Streams(
-        episodes, met, shape or usual_shape(episodes, met, 16, 8, 4)
+        episodes, corpora, shape or usual_shape(episodes, corpora, 16, 8, 4)
     )():
-        memory = fresh_minds(agent, num_lanes).memory
+        memory = initial_states(agent, num_lanes).memory
         for numbers, steps, banks in chunks:
             steps = Steps._make(x[:-1] for x in steps)
             memory, columns = _replay(agent, bool(sizes), params, banks, memory, steps)
@@ -139,17 +132,17 @@ def trace(
     return Trace(q, Sides(*theta) if theta else None)
 
 
-@program(num_static=2)
+@compiled(num_static=2)
 def _replay(
     agent: Agent, topics: bool, params: Params, banks: Sides[Bag], memory: Memory, steps: Steps
 ) -> tuple[Memory, list[jax.Array]]:
-    views = view_of(banks, steps.observation, steps.actions)
-    memory, (q, theta) = unroll(agent, params, memory, steps.first, views, steps.choice)
+    views = Texts(banks).view(steps.observation, steps.actions)
+    memory, (q, theta, _) = unroll(agent, params, memory, steps.first, views, steps.choice)
     proportions = [theta.observation, taken(theta.action, steps.choice)] if topics else []
     return memory, [taken(q, steps.choice), *proportions]
 
 
-def _needs(episodes: Episodes, met: Sides[Corpus]) -> list[np.ndarray]:
+def _needs(episodes: Episodes, corpora: Sides[Corpus]) -> list[np.ndarray]:
     """Returns each step's observation width, widest action and number of actions, `[N]`."""
-    widest = np.maximum.reduceat(met.action.widths()[episodes.actions], episodes.first_action)
-    return [met.observation.widths()[episodes.observation], widest, episodes.num_actions]
+    widest = np.maximum.reduceat(corpora.action.widths()[episodes.actions], episodes.first_action)
+    return [corpora.observation.widths()[episodes.observation], widest, episodes.num_actions]

@@ -8,10 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qlda_jax.runs.probing.plays import Answers
-from qlda_jax.runs.probing.plays import Asker
-from qlda_jax.runs.probing.plays import Plays
-from qlda_jax.runs.probing.plays import Question
+from qlda_jax.runs.probing.plays import Answers, Asker, Plays, Question
 
 LEAST_VISITS = 4
 _FIRST_LOOK, _MOST_VISITS = 2, 256

@@ -11,12 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qlda_jax.data.episodes import NO_CHOICE, Episodes
+from qlda_jax.runs.probing.rollouts import Rollouts, Trials, scramble
 from qlda_jax.text.bags import ranges
-from qlda_jax.data.episodes import NO_CHOICE
-from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.games.players import Rollouts
-from qlda_jax.runs.games.players import Trials
-from qlda_jax.runs.games.players import scramble
 
 _GROWTH = 8  # Of one batch over those before it, which tell what it will cost.
 

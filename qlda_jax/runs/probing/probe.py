@@ -6,21 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlda_jax.text.tokens import tokenize
 from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.games.players import Rollouts
-from qlda_jax.runs.probing import intervals
-from qlda_jax.runs.probing import telling
-from qlda_jax.runs.probing.claims import Claim
-from qlda_jax.runs.probing.claims import Site
-from qlda_jax.runs.probing.claims import Survey
-from qlda_jax.runs.probing.claims import cases
-from qlda_jax.runs.probing.claims import claims_at
-from qlda_jax.runs.probing.claims import survey
-from qlda_jax.runs.probing.plays import Asker
-from qlda_jax.runs.probing.plays import Plays
-from qlda_jax.runs.probing.plays import Question
-from qlda_jax.runs.probing.plays import Unrepeatable
+from qlda_jax.runs.probing import intervals, telling
+from qlda_jax.runs.probing.claims import Claim, Site, Survey, cases, claims_at, survey
+from qlda_jax.runs.probing.plays import Asker, Plays, Question, Unrepeatable
+from qlda_jax.runs.probing.rollouts import Rollouts
+from qlda_jax.text.tokens import tokenize
 
 _SURVEYED = 512  # Episodes.
 _MOST_CLAIMS, _MOST_AFTER_SLIPS = 40, 12

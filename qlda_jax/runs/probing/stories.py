@@ -3,39 +3,26 @@
 import jax
 import numpy as np
 
-from qlda_jax.agents.base import Agent
-from qlda_jax.agents.base import Params
-from qlda_jax.envs.stories.story import Story
-from qlda_jax.text.bags import Bag
-from qlda_jax.text.bags import Sides
-from qlda_jax.learners.acting import Mind
-from qlda_jax.learners.acting import act
-from qlda_jax.learners.acting import forcing
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.acting import view_of
 from qlda_jax._util.compiling import compiled
-from qlda_jax.data.episodes import NO_CHOICE
-from qlda_jax.data.episodes import Episodes
-from qlda_jax.runs.exploration import fingerprints
-from qlda_jax.runs.exploration import visit_slots
-from qlda_jax.runs.games.players import Actor
-from qlda_jax.runs.games.players import Rollouts
-from qlda_jax.runs.games.players import Trials
-from qlda_jax.runs.games.players import scramble
+from qlda_jax.data.episodes import NO_CHOICE, Episodes
+from qlda_jax.envs.stories.story import Story
+from qlda_jax.learners.acting import Actor, AgentState, Exploration, forcing
+from qlda_jax.runs.games.host import initial_states
+from qlda_jax.runs.probing.rollouts import Rollouts, Trials, scramble
+from qlda_jax.text.bags import Sides
 
 _NUM_LANES = 32
 _STEPS_PER_DECISION = 32  # What following the graph costs, against a decision of the agent.
 
 
 class StoryRollouts(Rollouts):
-    """The greedy policy at a story, whose texts are in `banks`."""
+    """The greedy policy at a story."""
 
     least_budget, first_batch = 60_000, 256
 
-    def __init__(self, story: Story, actor: Actor, banks: Sides[Bag]) -> None:
+    def __init__(self, story: Story, actor: Actor, greedy: Exploration) -> None:
         self.texts = Sides(story.observations, story.actions)
-        self._story, self._actor, self._banks = story, actor, jax.device_put(banks)
-        self._fingerprints = Sides(*map(fingerprints, self.texts))
+        self._story, self._actor, self._greedy = story, actor, greedy
         self._thresholds = np.cumsum(story.graph.chances, 1)
         self._num_outcomes = np.count_nonzero(story.graph.chances, 1)
         self._slots = np.arange(story.graph.num_choices.max())
@@ -53,13 +40,13 @@ class StoryRollouts(Rollouts):
             return graph.targets[choice, np.minimum(outcome, last)]
 
         state = follow(np.zeros(count, int))
-        minds = jax.device_get(fresh_minds(self._actor.agent, 1))
+        agents = jax.device_get(initial_states(self._actor.agent, 1))
         rows, last_state = [], np.zeros(count, int)
         for time in range(self._story.max_steps):
             forced = np.where(trials.time[playing] == time, trials.choice[playing], -1).max(1)
             keys = (history * len(graph.text) + state) * (len(self._slots) + 1) + forced + 1
             _, one, which = np.unique(keys, return_index=True, return_inverse=True)
-            choice, minds = self._decide(minds, history[one], not time, state[one], forced[one])
+            choice, agents = self._decide(agents, history[one], not time, state[one], forced[one])
             arrival = follow(graph.first_choice[state] + choice[which])
             reward = graph.reward[arrival] + graph.reward[state] * (not time)
             rows.append((playing, state, choice[which], reward))
@@ -84,41 +71,39 @@ class StoryRollouts(Rollouts):
         )
 
     def _decide(
-        self, minds: Mind, parent: np.ndarray, first: bool, state: np.ndarray, forced: np.ndarray
-    ) -> tuple[np.ndarray, Mind]:
-        agent, params, _, _, exploration = self._actor
+        self,
+        agents: AgentState,
+        parent: np.ndarray,
+        first: bool,
+        state: np.ndarray,
+        forced: np.ndarray,
+    ) -> tuple[np.ndarray, AgentState]:
         observation, actions = self._story.graph.text[state], self._offered(state)
-        prints = self._fingerprints
-        slots = visit_slots(prints.observation[observation, None], prints.action[actions])
         lanes = (
-            jax.tree.map(lambda x: x[parent], minds),
+            jax.tree.map(lambda x: x[parent], agents),
             np.full(len(state), first),
             observation,
             actions,
-            slots,
             forcing(forced, len(self._slots)),
         )
         results = []
         for start in range(0, len(state), _NUM_LANES):
             own = np.arange(start, start + _NUM_LANES) % len(state)
             batch = jax.tree.map(lambda x, own=own: x[own], lanes)
-            results.append(_act(agent, params, exploration.repeat_penalty, self._banks, *batch))
+            results.append(_act(self._actor, self._greedy, *batch))
         self.effort += _NUM_LANES * len(results)
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
-@compiled(num_static=1)
+@compiled(num_static=0)
 def _act(
-    agent: Agent,
-    params: Params,
-    repeat_penalty: jax.Array,
-    banks: Sides[Bag],
-    minds: Mind,
+    actor: Actor,
+    greedy: Exploration,
+    agents: AgentState,
     first: jax.Array,
     observation: jax.Array,
     actions: jax.Array,
-    slots: jax.Array,
     push: jax.Array,
-) -> tuple[jax.Array, Mind]:
-    view = view_of(banks, observation, actions)
-    return act(agent, params, repeat_penalty, minds, first, view, slots, push)
+) -> tuple[jax.Array, AgentState]:
+    view, slots = actor.texts.view(observation, actions), actor.texts.slots(observation, actions)
+    return actor.act(greedy, agents, first, view, slots, push, 0.0 * first)[:2]

@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qlda_jax.text.bags import Sides
 from qlda_jax.data import export
-from qlda_jax.runs.games.players import Played
+from qlda_jax.data.episodes import Played
 from qlda_jax.runs.probing import intervals
-from qlda_jax.runs.probing.claims import LEAST_VISITS
-from qlda_jax.runs.probing.claims import Claim
-from qlda_jax.runs.probing.claims import Site
-from qlda_jax.runs.probing.claims import Survey
+from qlda_jax.runs.probing.claims import LEAST_VISITS, Claim, Site, Survey
 from qlda_jax.runs.probing.plays import Plays
+from qlda_jax.text.bags import Sides
 
 _LEAST_SHARE = 0.05  # Of the episodes, for a situation to be on the route.
 _MOST_STOPS = 60

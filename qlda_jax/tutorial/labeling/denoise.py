@@ -15,7 +15,7 @@ import numpy as np
 
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION
-from qlda_jax.runs.loop import exhibit
+from qlda_jax.data.tables.report import report_table
 from qlda_jax.tutorial.labeling.layers import choose, dense, new_dense
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
@@ -148,14 +148,14 @@ class Denoise(Task):
             "verdict": f"The selector rejects {share:.0%} of the sentences. Test macro-F1 is then "
             f"{scores['macro_f1']:.3f}, and {scores['baseline_macro_f1']:.3f} on all the data.",
             "exhibits": [
-                exhibit(
+                report_table(
                     "Scores on the test rows",
                     "The same CNN, trained three ways.",
                     ["Training", "Accuracy", "Macro-F1"],
                     table,
                     True,
                 ),
-                exhibit(
+                report_table(
                     "Rejected sentences",
                     "An even sample. All are in rejected.csv.",
                     columns,

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from qlda_jax._util.compiling import compiled, program
+from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Params
 from qlda_jax.learners.reinforce import mean_of_others, surrogate_loss
-from qlda_jax.runs.config import LabelConfig
 from qlda_jax.tutorial.labeling.layers import dense, new_dense
 from qlda_jax.tutorial.labeling.sequences import Batches, Example
+from qlda_jax.tutorial.labeling.settings import LabelConfig
 from qlda_jax.tutorial.labeling.task import Labelled, Play, Task
 
 _FORCE = 1e9  # A push that no logit outweighs.
@@ -117,7 +117,7 @@ def _embed(params: Params, pretrained: jax.Array, words: chex.Array) -> jax.Arra
     return learned + dense(params["model"]["projection"], pretrained[words])
 
 
-@program(num_static=1)
+@compiled(num_static=1)
 def _label(
     task: Task, params: Params, pretrained: jax.Array, batch: Example, push: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -129,7 +129,7 @@ def _label(
     return plays.choices, plays.log_probs
 
 
-@program(num_static=1)
+@compiled(num_static=1)
 def _step(
     task: Task,
     arrays: tuple[Params, optax.OptState, Params],

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.data import splits, tables
 from qlda_jax.data.tables import Table
-from qlda_jax.runs.config import LabelConfig
 from qlda_jax.text.tokens import Tokenizer, make_tokenizer
 from qlda_jax.tutorial.labeling.sequences import MAX_ITEMS
+from qlda_jax.tutorial.labeling.settings import LabelConfig
 
 MAX_CLASSES = 1000
 

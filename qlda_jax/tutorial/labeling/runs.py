@@ -17,10 +17,8 @@ from qlda_jax.data import splits, tables
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION
 from qlda_jax.runs import checkpoints
 from qlda_jax.runs.api import trusted_config
-from qlda_jax.runs.config import LabelConfig
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.loop import Course, Row, Source, Workdir, conduct
-from qlda_jax.runs.snapshot import check_finite
+from qlda_jax.runs.loop import Row, Source, Trainer, Workdir, all_finite, check_finite, conduct
 from qlda_jax.text.tokens import make_tokenizer
 from qlda_jax.text.vectors import open_vectors
 from qlda_jax.tutorial.labeling import loop
@@ -29,6 +27,7 @@ from qlda_jax.tutorial.labeling.rows import read_keywords, read_rows
 from qlda_jax.tutorial.labeling.segment import Segment
 from qlda_jax.tutorial.labeling.sentences import Distill, Phrases
 from qlda_jax.tutorial.labeling.sequences import Batches, Lexicon, frequent_words
+from qlda_jax.tutorial.labeling.settings import LabelConfig
 from qlda_jax.tutorial.labeling.task import Labelled, Labeller, Task
 
 TASKS: dict[str, type[Task]] = {
@@ -101,12 +100,12 @@ class Labelling(Source):
         self._open_vectors, self._lock = functools.cache(open_vectors), threading.Lock()
 
     @contextlib.contextmanager
-    def open(self, config: LabelConfig) -> Iterator[Course]:
+    def open(self, config: LabelConfig) -> Iterator[Trainer]:
         if config.num_replays <= config.model_epochs + config.policy_epochs:
             raise QldaError("num_replays must be above model_epochs + policy_epochs")
         with self._lock:
             vectors = self._open_vectors(config.vectors) if config.vectors else None
-        yield _LabelCourse(self._data, config, vectors)
+        yield _LabelTrainer(self._data, config, vectors)
 
 
 class _State(NamedTuple):
@@ -114,7 +113,7 @@ class _State(NamedTuple):
     metrics: tuple[Row, ...]
 
 
-class _LabelCourse(Course):
+class _LabelTrainer(Trainer):
     def __init__(self, data: tables.Data, config: LabelConfig, vectors: Any) -> None:
         kind, group, self._config = TASKS[config.task], _group(config), config
         classes = (
@@ -163,7 +162,7 @@ class _LabelCourse(Course):
             return _State(_restored(checkpoint, learners), tuple(checkpoint.facts["metrics"]))
         return _State(learners, ())
 
-    def advance(self, state: _State, leg: range) -> _State:
+    def step(self, state: _State, schedule: range) -> _State:
         started, number, config = time.perf_counter(), len(state.metrics), self._config
         train, validation = self._parts[TRAIN], self._parts[VALIDATION]
         warm = number < config.model_epochs
@@ -194,7 +193,7 @@ class _LabelCourse(Course):
             earlier = state.metrics[config.model_epochs + config.policy_epochs if ours else 0 :]
             if not task.supervised or all(scores[key] >= row[key] for row in earlier):
                 learners[name] = learners[name]._replace(best=learners[name].average)
-        check_finite(([learner.params for learner in learners.values()], learned["loss"]), number)
+        check_finite(all_finite([learner.params for learner in learners.values()], learned), number)
         row = {
             "replay": number + 1,
             "episodes": (number + 1) * len(train.sequences),

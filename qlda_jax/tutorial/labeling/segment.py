@@ -16,7 +16,7 @@ import numpy as np
 
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
-from qlda_jax.runs.loop import exhibit
+from qlda_jax.data.tables.report import report_table
 from qlda_jax.tutorial.labeling.layers import choose, dense, new_dense, new_lstm, run_lstm
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
@@ -127,7 +127,7 @@ class Segment(Task):
             )
             columns = ["Labels", "Accuracy", "WindowDiff"]
             exhibits.append(
-                exhibit(
+                report_table(
                     "Scores on the test dialogues",
                     "A lower WindowDiff is better.",
                     columns,
@@ -143,7 +143,7 @@ class Segment(Task):
                 for item, topic in zip(items, topics, strict=True)
             ]
             exhibits.append(
-                exhibit("A test dialogue", "", ["Utterance", "Topic", "By keywords"], lines)
+                report_table("A test dialogue", "", ["Utterance", "Topic", "By keywords"], lines)
             )
         labelled: dict[int, Row] = {}
         for batches in parts.values():

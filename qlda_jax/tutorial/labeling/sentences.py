@@ -14,7 +14,7 @@ import numpy as np
 
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
-from qlda_jax.runs.loop import exhibit
+from qlda_jax.data.tables.report import report_table
 from qlda_jax.tutorial.labeling.layers import (
     Cell,
     advance,
@@ -84,7 +84,7 @@ class _Classifying(Task):
         verdict = (
             "Accuracy on {:,} test texts: {accuracy:.1%}; plain LSTM: {baseline_accuracy:.1%}."
         )
-        table = exhibit(
+        table = report_table(
             "Examples",
             "An even sample of the test texts.",
             ["Text", "Label", "Predicted"],

@@ -1,0 +1,50 @@
+"""The settings of the agents, which are also their fields. It does not import JAX."""
+
+import dataclasses
+
+from qlda_jax._util.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class SizeSettings:
+    """The one size that every agent has."""
+
+    num_topics: int = setting(
+        20, "Observation topics (K), or a network's units per layer.", least=1, most=2000
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSettings(SizeSettings):
+    """Of DRRN and MA-DQN."""
+
+    num_layers: int = setting(2, "Hidden layers of DRRN and MA-DQN.", least=1, most=16)
+
+
+@dataclasses.dataclass(frozen=True)
+class QLdaSettings(SizeSettings):
+    """Of Q-LDA."""
+
+    num_action_topics: int = setting(0, "Action topics; 0 means as many as num_topics.", most=2000)
+    inference_steps: int = setting(5, "Mirror-descent iterations (L).", least=1, most=1000)
+    step_rule: str = setting(
+        "scaled",
+        "Mirror descent's step: scaled to the text, fixed (Algorithm 2) or searched (Algorithm 3).",
+        choices=("scaled", "fixed", "line_search"),
+    )
+    step_size: float = setting(1.0, "Mirror descent's step size (δ).", positive=True)
+    smoothing: float = setting(
+        0.02, "Added to θ in the Dirichlet prior, to bound it when α < 1.", positive=True
+    )
+    initial_alpha: float = setting(1.001, "The first Dirichlet parameter (α₁).", positive=True)
+    topic_prior: float = setting(1.0, "Dirichlet prior on Φ (β); 1 is none.", positive=True)
+    topic_noise: float = setting(1.0, "Spread of a new word's initial log-probabilities.", most=10)
+    initial_chain: float = setting(1.0, "W's first weight from each topic to one action topic.")
+
+
+AGENTS = {
+    "qlda": QLdaSettings,
+    "drrn": NetworkSettings,
+    "ma_dqn": NetworkSettings,
+    "minerva": SizeSettings,
+}

@@ -1,0 +1,107 @@
+"""The table of texts as an agent may read it, and the vocabulary that grows as texts are met.
+
+Axes: D texts of one side, V words, W word slots of a text, A padded actions, P parts of a passage.
+"""
+
+import functools
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlda_jax.agents.base import View
+from qlda_jax.text.bags import Bag, Sides, capacity, round_up
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.tokens import Tokenizer
+
+NUM_SLOTS = 2**18  # Of the hash table that counts how often an action was taken at a text.
+
+
+class Texts(NamedTuple):
+    """Turns text ids into bags of words.
+
+    Attributes:
+      bags: `[D, W]`. A word that the agent does not know has the count 0.
+      hashes: `[D]`, of the texts' content, so that counts of visits depend on no numbering.
+    """
+
+    bags: Sides[Bag]
+    hashes: Any = None
+
+    @classmethod
+    def of(cls, texts: Sides[Sequence[str]], corpora: Sides[Corpus], widths: Sides[int]) -> "Texts":
+        """Writes texts in the words of the corpora."""
+        rows = [round_up(len(own), 64) for own in texts]
+        bags = map(Corpus.encode, corpora, texts, rows, widths)
+        return cls(Sides(*bags), Sides(*map(hash_texts, texts, rows)))
+
+    def view(self, observation: Any, actions: Any) -> View:
+        """Looks up ids `[...]` or `[..., P]`, and `[..., A]`."""
+        bags = jax.tree.map(jnp.asarray, self.bags)
+        passage = bags.observation.take(observation)
+        if observation.ndim == actions.ndim:
+            passage = jax.tree.map(lambda x: x.reshape(*actions.shape[:-1], -1), passage)
+        return View(passage, bags.action.take(actions), actions >= 0)
+
+    def slots(self, observation: Any, actions: Any) -> jax.Array:
+        """Returns the actions' places `[..., A]` in the table of visits."""
+        passage = self.hashes.observation[observation].reshape(*actions.shape[:-1], -1)
+        return visit_slots(passage.sum(-1, keepdims=True), self.hashes.action[actions])
+
+    def marks(self, observations: jax.Array, actions: jax.Array) -> Sides[jax.Array]:
+        """Returns `[D]` for each side: whether a text is among these ids."""
+
+        def side(bag: Bag, ids: jax.Array) -> jax.Array:
+            return jnp.zeros(len(bag.words) + 1, bool).at[ids.ravel()].set(True)[:-1]
+
+        return Sides(*map(side, self.bags, (observations, actions)))
+
+    def known_by(self, word_rows: Sides[jax.Array]) -> "Texts":
+        """Renumbers the words by their rows `[V]` in the parameters; -1 is a word not met yet."""
+
+        def side(bag: Bag, rows: jax.Array) -> Bag:
+            return Bag(jnp.maximum(rows[bag.words], 0), bag.counts * (rows[bag.words] >= 0))
+
+        return self._replace(bags=Sides(*map(side, self.bags, word_rows)))
+
+
+def game_texts(
+    texts: Sides[Sequence[str]], tokenizer: Tokenizer, more_words: Sides[Iterable[str]]
+) -> tuple[Texts, Sides[list[str]]]:
+    """Returns all of a game's texts, and the words by their ids there.
+
+    Words are in alphabetical order, on which a passage that is never visited has no influence.
+    """
+    split = functools.cache(tokenizer)
+    sides = zip(texts, more_words, strict=True)
+    words = Sides(*(sorted({*more, *(w for t in own for w in split(t))}) for own, more in sides))
+    corpora = Sides(*(Corpus((), own, split) for own in words))
+    widths = Sides(*(text_width(own, split) for own in texts))
+    return Texts.of(texts, corpora, widths), words
+
+
+def text_width(texts: Iterable[str], tokenizer: Tokenizer) -> int:
+    """Returns a round number of slots that holds the distinct words of any of these texts."""
+    width = max(len(set(tokenizer(text))) for text in texts)
+    return min(capacity(width, 1), round_up(width, 8))
+
+
+def admit(rows: jax.Array, bag: Bag, met: jax.Array) -> jax.Array:
+    """Gives the next free rows `[V]` to the new words of the texts that are marked `met` `[D]`."""
+    used = jnp.zeros(len(rows), bool).at[bag.words].max((bag.counts > 0) & met[:, None])
+    new = used & (rows < 0)
+    return jnp.where(new, rows.max() + jnp.cumsum(new), rows)
+
+
+def hash_texts(texts: Iterable[str], num_rows: int = 0) -> np.ndarray:
+    """Hashes texts by content, and pads to at least `num_rows`."""
+    hashes = [zlib.crc32(text.encode(errors="surrogatepass")) for text in texts]
+    return np.array(hashes + [0] * (num_rows - len(hashes)), np.uint32)
+
+
+def visit_slots(observation: Any, action: Any) -> Any:
+    """Hashes the hashes of observations and actions, which broadcast together."""
+    return (observation * np.uint32(2654435761) + action) % np.uint32(NUM_SLOTS)

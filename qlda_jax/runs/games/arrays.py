@@ -1,0 +1,141 @@
+"""A run on a game made of arrays: the host calls `Algorithm.step`, and converts at checkpoints."""
+
+import functools
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from qlda_jax._util.compiling import Compiled
+from qlda_jax.envs.protocol import CompiledGame
+from qlda_jax.learners.algorithm import Algorithm, Learning, State
+from qlda_jax.learners.replay import Capacity, ReplayBuffer
+from qlda_jax.learners.rollout import Arena
+from qlda_jax.learners.texts import game_texts
+from qlda_jax.runs.config import Config
+from qlda_jax.runs.games.players import with_texts
+from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
+from qlda_jax.runs.loop import Row
+from qlda_jax.runs.snapshot import Sizes, Snapshot, resized
+from qlda_jax.text.bags import Sides, capacity, round_up
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.tokens import make_tokenizer
+
+_MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
+_init, _step = Compiled(Algorithm.init), Compiled(Algorithm.step)
+
+
+def build_algorithm(
+    game: CompiledGame,
+    config: Config,
+    learning: Learning,
+    words: Sides[Iterable[str]] = Sides((), ()),
+) -> tuple[Algorithm, Sides[list[str]]]:
+    """Returns the algorithm, with room for `words` beside the game's; and all words by their ids."""
+    arena, own = Arena.of(game, config.num_copies), Sides(game.observations, game.actions)
+    texts, listed = game_texts(own, make_tokenizer(config.tokenizer), words)
+    num_words = Sides(*(round_up(len(side), 128) for side in listed))
+    # Round sizes let like runs share their compiled code.
+    episodes = min(capacity(config.num_replays * config.episodes_per_replay, 256), _MOST_STEPS)
+    episodes, length = (
+        KEPT_ON_POLICY if learning.learner.on_policy else episodes,
+        game.max_steps + 1,
+    )
+    steps = min(episodes * length, _MOST_STEPS)
+    actions = min(steps * arena.num_actions, max(_MOST_ACTIONS, length * arena.num_actions))
+    sizes = (num_words, Capacity(episodes, steps, actions))
+    return Algorithm(
+        learning, arena, jax.device_put(texts), config.num_replays, config.seed, *sizes
+    ), listed
+
+
+class Progress(NamedTuple):
+    """A state, which may have to be taken out of a batch first, and its rows of metrics."""
+
+    get: Callable[[], State]
+    metrics: tuple[Row, ...]
+
+
+class ArrayTrainer(GameTrainer):
+    """Trains with one compiled call per replay."""
+
+    def start(self, snapshot: Snapshot | None) -> Progress:
+        known: Any = (
+            Sides(*(side.vocabulary for side in snapshot.corpora)) if snapshot else Sides((), ())
+        )
+        self.algorithm, self._words = build_algorithm(self.game, self.config, self.learning, known)
+        state = _init(self.algorithm)
+        if snapshot:
+            state = self._restored(state, snapshot)
+        return Progress(lambda: state, snapshot.metrics if snapshot else ())
+
+    def step(self, progress: Progress, schedule: range) -> Progress:
+        started, bounds = time.perf_counter(), np.array([schedule.start, schedule.stop], np.int32)
+        state = progress.get()._replace(schedule=bounds)
+        if not progress.metrics and threading.current_thread() is threading.main_thread():
+            # Scoring compiles on another core, while training runs.
+            _step.ready(self.algorithm, state, False)
+            threading.Thread(target=self.player(progress).compile).start()  # type: ignore[attr-defined]
+        state, metrics = self.timer(_step, self.algorithm, state)
+        return Progress(lambda: state, self.next_rows(progress.metrics, metrics, started))
+
+    def snapshot(self, progress: Progress) -> Snapshot:
+        state, algorithm = progress.get(), self.algorithm
+
+        def corpus(words: list[str], rows: np.ndarray) -> Corpus:
+            known = np.argsort(rows)[np.sum(rows < 0) :]
+            return Corpus((), [words[i] for i in known], make_tokenizer(self.config.tokenizer))
+
+        corpora = Sides(*map(corpus, self._words, jax.device_get(state.word_rows)))
+        episodes, texts = with_texts(self.game, state.buffer.on_host())
+        rows, widths = zip(*(bag.words.shape for bag in algorithm.texts.bags), strict=True)
+        width = Sides(widths[0] * int(np.prod(algorithm.arena.parts)), widths[1])
+        sizes = Sizes(Sides(*rows), algorithm.num_words, width, algorithm.arena.num_actions)
+        replay, scale = episodes.translate(texts, corpora), state.reward_scale.item()
+        return Snapshot(*state[:2], replay, corpora, sizes, scale, progress.metrics)
+
+    def _restored(self, fresh: State, snapshot: Snapshot) -> State:
+        """The inverse of `snapshot`."""
+        algorithm, replay, texts = self.algorithm, snapshot.replay, snapshot.texts
+        passages, actions = (
+            {text: place for place, text in reversed(list(enumerate(own)))}
+            for own in (self.game.observations, self.game.actions)
+        )
+        if len(replay.length):
+            parts = algorithm.arena.parts
+            split = functools.partial(_parts_of, ids=passages, count=int(np.prod(parts)))
+            replay = replay._replace(
+                observation=np.reshape(list(map(split, texts.observation)), (-1, *parts))[
+                    replay.observation
+                ],
+                actions=np.array([actions[text] for text in texts.action])[replay.actions],
+            )
+            fresh = fresh._replace(
+                buffer=ReplayBuffer.of(replay, algorithm.capacity, fresh.buffer.width)
+            )
+
+        def rows(words: list[str], corpus: Corpus, size: int) -> np.ndarray:
+            own = [corpus.vocabulary.get(word, -1) for word in words]
+            return np.array(own + [-1] * (size - len(own)), np.int32)
+
+        return fresh._replace(
+            params=resized(snapshot.params, fresh.params),
+            learner_state=resized(snapshot.learner_state, fresh.learner_state),
+            replay=np.int32(len(snapshot.metrics)),
+            reward_scale=np.float32(snapshot.reward_scale),
+            word_rows=Sides(*map(rows, self._words, snapshot.corpora, algorithm.num_words)),
+        )
+
+
+def _parts_of(text: str, ids: dict[str, int], count: int) -> list[int] | None:
+    """Returns the ids of `count` texts that spaces join into `text`."""
+    if count == 1:
+        return [ids[text]] if text in ids else None
+    for gap in (space.start() for space in re.finditer(" ", text)):
+        if text[:gap] in ids and (rest := _parts_of(text[gap + 1 :], ids, count - 1)):
+            return [ids[text[:gap]], *rest]
+    return None
