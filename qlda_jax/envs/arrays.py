@@ -15,8 +15,16 @@ from qlda_jax._util.errors import QldaError
 from qlda_jax.envs.protocol import ArrayGame, ArrayTurn, CompiledGame, Turn, check_attributes
 
 
+def luck_of(key: jax.Array) -> jax.Array:
+    """Returns a number from 0 to 1 for a key that `split` or `fold_in` made, and uses the key up.
+
+    Such a key is random bits already, and each further draw costs a loop to compile and to run.
+    """
+    return jax.random.key_data(key)[..., 0] / 2.0**32
+
+
 def draw(weights: jax.Array, luck: jax.Array) -> jax.Array:
-    """Returns an index in proportion to `weights` `[A]`, given `luck` from 0 up to 1.
+    """Returns an index in proportion to `weights` `[A]`, given `luck` from 0 to 1.
 
     One number serves the draw: noise for each of hundreds of actions would cost far more.
     """
@@ -123,7 +131,7 @@ class HostCopy:
 
 
 def as_written(rewards: np.ndarray) -> np.ndarray:
-    """Widens float32 rewards by their decimal digits, so that ten of 0.1 add up as people expect."""
+    """Widens float32 rewards by their decimal digits, so that ten of 0.1 add up to 1."""
     distinct, which = np.unique(rewards, return_inverse=True)
     return distinct.astype(str).astype(float)[which]
 

@@ -11,6 +11,7 @@ import optax
 
 from qlda_jax.agents.base import Agent, Memory, Params
 from qlda_jax.agents.qlda import QLda
+from qlda_jax.envs.arrays import luck_of
 from qlda_jax.learners.base import Experience, Learner, is_off
 from qlda_jax.learners.settings import LearnerSettings
 from qlda_jax.text.bags import Bag, Sides
@@ -149,9 +150,7 @@ def _sample(bag: Bag, met: jax.Array, key: jax.Array) -> Bag:
     if len(met) <= fitting.MOST_TEXTS:
         return bag.take(jnp.where(met, jnp.arange(len(met)), -1))
     stride = jnp.maximum(met.sum() / fitting.MOST_TEXTS, 1)
-    ranks = (
-        stride * (jnp.arange(fitting.MOST_TEXTS) + jax.random.uniform(key, maxval=0.999))
-    ).astype(int)
+    ranks = (stride * (jnp.arange(fitting.MOST_TEXTS) + 0.999 * luck_of(key))).astype(int)
     return bag.take(
         jnp.where(ranks < met.sum(), jnp.searchsorted(jnp.cumsum(met), ranks, "right"), -1)
     )

@@ -3,6 +3,7 @@
 Axes: E episodes, N steps end to end, S actions of all steps end to end, T time, A padded actions.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -113,28 +114,28 @@ class ReplayBuffer(Recorded):
 
     def add(self, rollout: Rollout) -> "ReplayBuffer":
         """Returns the buffer with a round's episodes, or as many of them as it has room for."""
-        rollout = jax.tree.map(lambda x: x[: len(self.length)][::-1], rollout)
-        steps, played = rollout.padded(rollout.choice.shape[1] - 1), rollout.length > 0
-        offered = steps.actions >= 0
-        counts = offered.sum(-1)
-        real, rank = counts > 0, jnp.cumsum(offered, -1) - 1
-        number, place, first_action = (_sums_before(x) for x in (played, real, counts))
+        count, num_times = jnp.sum(rollout.length[: len(self.length)] > 0), rollout.choice.shape[1]
+        order = count - 1 - jnp.arange(min(len(rollout.length), len(self.length)))
+        length = jnp.where(order >= 0, rollout.length[order], 0)
+        times = jnp.where(order[:, None] >= 0, jnp.arange(num_times), num_times)
+        steps = rollout.take(order[:, None], times)
+        offered, start = steps.actions >= 0, jnp.cumsum(length) - length
+        counts, rank = offered.sum(-1), jnp.cumsum(offered, -1) - 1
+        first_action = jnp.cumsum(counts).reshape(counts.shape) - counts
         choice = jnp.take_along_axis(rank, steps.choice[..., None], -1)[..., 0]
-
-        def push(old: jax.Array, new: Any, keep: jax.Array, places: jax.Array) -> jax.Array:
-            places = jnp.where(keep, places, len(old))
-            return jnp.roll(old, keep.sum(), 0).at[places].set(new, mode="drop")
-
+        push_episodes = _pusher(length > 0, jnp.arange(len(length)))
+        push_steps = _pusher(counts > 0, start[:, None] + times)
+        push_actions = _pusher(offered, first_action[..., None] + rank)
         pushed = self.replace(
-            length=push(self.length, rollout.length, played, number),
-            start=push(self.start + real.sum(), place[:, 0], played, number),
-            episode=push(self.episode + played.sum(), number[:, None], real, place),
-            observation=push(self.observation, steps.observation, real, place),
-            choice=push(self.choice, jnp.minimum(steps.choice, choice), real, place),
-            reward=push(self.reward, steps.reward, real, place),
-            first_action=push(self.first_action + counts.sum(), first_action, real, place),
-            num_actions=push(self.num_actions, counts, real, place),
-            actions=push(self.actions, steps.actions, offered, first_action[..., None] + rank),
+            length=push_episodes(length, self.length),
+            start=push_episodes(start, self.start + length.sum()),
+            episode=push_steps(jnp.indices(counts.shape)[0], self.episode + count),
+            observation=push_steps(steps.observation, self.observation),
+            choice=push_steps(jnp.minimum(steps.choice, choice), self.choice),
+            reward=push_steps(steps.reward, self.reward),
+            first_action=push_steps(first_action, self.first_action + counts.sum()),
+            num_actions=push_steps(counts, self.num_actions),
+            actions=push_actions(steps.actions, self.actions),
         )
         last = pushed.start + pushed.length - 1
         fits = pushed.first_action[last] + pushed.num_actions[last] <= len(self.actions)
@@ -174,5 +175,14 @@ def locate(lengths: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]
     return episode, places - (ends - lengths)[episode]
 
 
-def _sums_before(x: jax.Array) -> jax.Array:
-    return jnp.cumsum(x).reshape(x.shape) - x
+def _pusher(keep: jax.Array, places: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """Returns a function that puts the new values to `keep` at `places`, and the old after them."""
+    places, count = jnp.where(keep, places, keep.size).ravel(), keep.sum()
+    source = jnp.zeros_like(places).at[places].set(jnp.arange(keep.size), mode="drop")
+
+    def push(new: jax.Array, old: jax.Array) -> jax.Array:
+        index, new = jnp.arange(len(old)), new.reshape(keep.size, *old.shape[1:])
+        rows = jax.vmap(jnp.where)(index < count, new[source[index]], old[index - count])
+        return rows.astype(old.dtype)
+
+    return push

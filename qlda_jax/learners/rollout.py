@@ -11,6 +11,7 @@ from flax import struct
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.data.episodes import NO_CHOICE
+from qlda_jax.envs.arrays import luck_of
 from qlda_jax.envs.protocol import ArrayTurn, CompiledGame
 from qlda_jax.learners.acting import Actor, AgentState, Exploration
 from qlda_jax.learners.replay import Rollout
@@ -63,67 +64,60 @@ class Arena(struct.PyTreeNode):
     ) -> Rollout:
         """Plays `count` episodes, into arrays with room for `num_episodes`."""
         if num_episodes > self.most_episodes:
+            size = f"episodes of {self.max_steps:,} steps and {self.num_actions:,} actions"
             raise QldaError(
-                f"at most {self.most_episodes:,} episodes of {self.max_steps:,} steps and "
-                f"{self.num_actions:,} actions fit in a round; lower episodes_per_replay or max_steps"
+                f"at most {self.most_episodes:,} {size} fit in a round; "
+                "lower episodes_per_replay or max_steps"
             )
-        num_lanes, (start_key, key) = min(self.num_lanes, num_episodes), jax.random.split(key)
-        keys = jax.random.split(start_key, num_episodes)
-        if not test:
-            keys = keys[jnp.arange(num_episodes) // self.repeats]
-        starts = jax.vmap(self.rules.reset_test if test else self.rules.reset)(keys)
+        num_lanes, keys = min(self.num_lanes, num_episodes), jax.random.split(key, num_episodes + 1)
+        reset, repeats = (self.rules.reset_test, 1) if test else (self.rules.reset, self.repeats)
+        starts = jax.vmap(reset)(keys[jnp.arange(num_episodes) // repeats])
 
-        def step(lanes: _Lanes, chance: tuple[jax.Array, jax.Array]) -> tuple[_Lanes, tuple]:
+        def step(lanes: _Lanes, keys: jax.Array) -> tuple[_Lanes, tuple]:
             number = lanes.num_started + jnp.cumsum(lanes.episode < 0) - 1
             first = (lanes.episode < 0) & (number < count)
             episode, time = jnp.where(first, number, lanes.episode), jnp.where(first, 0, lanes.time)
             state, turn = jax.tree.map(
                 lambda new, old: jax.vmap(jnp.where)(first, new[number], old), starts, lanes.game
             )
-            choice, agent, success, visits = _choose(
-                actor, exploration, lanes, first, episode >= 0, turn, chance[0]
-            )
-            game = jax.vmap(self.rules.step)(state, choice, chance[1])
-            goes_on, is_late = jnp.any(game[1].actions >= 0, 1), time + 1 == self.max_steps
-            playing, length = (
-                jnp.where(goes_on & ~is_late, episode, -1),
-                time + 1 + (goes_on & is_late),
-            )
-            lanes = _Lanes(playing, time + 1, game, agent, lanes.num_started + first.sum(), visits)
-            return lanes, (episode, time, Rollout(length, game[1], choice, success))
-
-        def chunk(carry: tuple[_Lanes, Rollout, jax.Array]) -> tuple[_Lanes, Rollout, jax.Array]:
-            lanes, rollout, key = carry
-            key, luck_key, game_key = jax.random.split(key, 3)
-            shape = (min(_CHUNK_STEPS, self.max_steps), num_lanes)
-            chance = jax.random.uniform(luck_key, shape), jax.random.split(game_key, shape)
-            lanes, (episode, time, new) = jax.lax.scan(step, lanes, chance)
-            return (
-                lanes,
-                _written(rollout, jnp.where(episode < 0, num_episodes, episode), time, new),
-                key,
+            lanes = lanes._replace(episode=episode, num_started=lanes.num_started + first.sum())
+            choice, success, lanes = _choose(actor, exploration, lanes, first, turn, keys[0])
+            state, turn = jax.vmap(self.rules.step)(state, choice, keys[1])
+            goes_on = jnp.any(turn.actions >= 0, 1) & (time + 1 < self.max_steps)
+            playing = jnp.where(goes_on, episode, -1)
+            lanes = lanes._replace(episode=playing, time=time + 1, game=(state, turn))
+            return lanes, (
+                jnp.where(episode < 0, num_episodes, episode),
+                time,
+                turn,
+                choice,
+                success,
             )
 
-        def unfinished(carry: tuple[_Lanes, Rollout, jax.Array]) -> jax.Array:
+        def chunk(carry: tuple) -> tuple:
+            lanes, record, key = carry
+            keys = jax.random.split(key, (min(_CHUNK_STEPS, self.max_steps) + 1, 2, num_lanes))
+            lanes, steps = jax.lax.scan(step, lanes, keys[1:])
+            return lanes, _written(record, *steps), keys[0, 0, 0]
+
+        def unfinished(carry: tuple) -> jax.Array:
             return (carry[0].num_started < count) | jnp.any(carry[0].episode >= 0)
 
-        idle = jnp.full(num_lanes, -1)
-        game, agent = (
-            jax.tree.map(lambda x: x[:num_lanes], starts),
-            AgentState.initial(actor.agent, num_lanes),
+        idle, game = jnp.full(num_lanes, -1), jax.tree.map(lambda x: x[:num_lanes], starts)
+        agent = AgentState.initial(actor.agent, num_lanes)
+        start = _Lanes(idle, idle + 1, game, agent, jnp.zeros((), int), visits)
+        _, record, _ = jax.lax.while_loop(
+            unfinished, chunk, (start, self._blank(starts[1]), keys[-1])
         )
-        lanes = _Lanes(idle, idle + 1, game, agent, jnp.zeros((), int), visits)
-        return jax.lax.while_loop(unfinished, chunk, (lanes, self._blank(starts[1]), key))[1]
+        num_choices = jnp.sum(record.choice != NO_CHOICE, 1)
+        cut_off = (num_choices == self.max_steps) & jnp.any(record.turns.actions[:, -1] >= 0, 1)
+        return record.replace(length=num_choices + cut_off)
 
     def _blank(self, starts: ArrayTurn) -> Rollout:
         shape = (len(starts.actions), self.max_steps + 1)
-
-        def column(x: jax.Array) -> jax.Array:
-            return jnp.zeros(shape + x.shape[1:], x.dtype).at[:, 0].set(x)
-
+        turns = jax.tree.map(lambda x: jnp.repeat(x[:, None], shape[1], 1), starts)
         success = None if starts.answers is None else jnp.zeros(shape)
-        turns = jax.tree.map(column, starts)
-        return Rollout(jnp.zeros(shape[0], int), turns, jnp.full(shape, NO_CHOICE), success)
+        return Rollout(None, turns, jnp.full(shape, NO_CHOICE), success)
 
 
 def _choose(
@@ -131,40 +125,31 @@ def _choose(
     exploration: Exploration,
     lanes: _Lanes,
     first: jax.Array,
-    playing: jax.Array,
     turn: ArrayTurn,
-    luck: jax.Array,
-) -> tuple[jax.Array, AgentState, jax.Array | None, jax.Array | None]:
-    """Returns the choices `[B]`, the agent's states, its chances of an answer, and the visits."""
+    keys: jax.Array,
+) -> tuple[jax.Array, jax.Array | None, _Lanes]:
+    """Returns the choices `[B]`, the policy's chances of an answer, and the lanes after them."""
     pick = jax.vmap(lambda row, index: row[index])
-    actions, order, visits = turn.actions, None, lanes.visits
+    order = None
     if not actor.agent.independent_actions:  # It must see no gaps, as in learning and in `Policy`.
-        order = jnp.argsort(actions < 0, 1)
-        actions = pick(actions, order)
-    view, slots = (
-        actor.texts.view(turn.observation, actions),
-        actor.texts.slots(turn.observation, actions),
-    )
-    push = exploration.push(visits, slots)
-    choice, state, _, chances, _ = actor.act(
-        exploration, lanes.agent, first, view, slots, push, luck
-    )
+        order = jnp.argsort(turn.actions < 0, 1)
+        actions, answers = jax.tree.map(lambda x: pick(x, order), (turn.actions, turn.answers))
+        turn = turn._replace(actions=actions, answers=answers)
+    view, slots, visits = actor.texts.view(*turn[:2]), actor.texts.slots(*turn[:2]), lanes.visits
+    inputs = (lanes.agent, first, view, slots, exploration.push(visits, slots), luck_of(keys))
+    choice, state, _, chances, _ = actor.act(exploration, *inputs)
     if visits is not None:
-        visits = visits.at[pick(slots, choice)].add(playing)
-    answers = turn.answers
-    if order is not None:
-        choice, answers = pick(order, choice), jax.tree.map(lambda x: pick(x, order), answers)
-    return choice, state, None if answers is None else jnp.sum(chances * answers, 1), visits
+        visits = visits.at[pick(slots, choice)].add(lanes.episode >= 0)
+    success = None if turn.answers is None else jnp.sum(chances * turn.answers, 1)
+    choice = choice if order is None else pick(order, choice)
+    return choice, success, lanes._replace(agent=state, visits=visits)
 
 
-def _written(rollout: Rollout, episode: jax.Array, time: jax.Array, new: Rollout) -> Rollout:
-    """Writes steps `[T, B]`, each with the turn that it led to, at their episode and time."""
+def _written(record: Rollout, episode: jax.Array, time: jax.Array, *steps: Any) -> Rollout:
+    """Writes the turns that steps `[T, B]` led to, their choices and their chances of success."""
 
     def write(tree: Any, values: Any, time: jax.Array) -> Any:
         return jax.tree.map(lambda x, own: x.at[episode, time].set(own, mode="drop"), tree, values)
 
-    return Rollout(
-        rollout.length.at[episode].max(new.length, mode="drop"),
-        write(rollout.turns, new.turns, time + 1),
-        *write((rollout.choice, rollout.success), (new.choice, new.success), time),
-    )
+    choice, success = write((record.choice, record.success), steps[1:], time)
+    return Rollout(None, write(record.turns, steps[0], time + 1), choice, success)

@@ -93,41 +93,26 @@ class QLearning(TdSettings, GradientLearner):
     def step(
         self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
     ) -> Learned:
-        buffer, texts, scale = (
-            experience.episodes,
-            experience.texts,
-            self._scale(experience.episodes),
-        )
-        visits = jnp.maximum(buffer.visits(texts)[buffer.slots(texts)], 1)
-        sampler, pull = (
-            Sampler(buffer, visits**-self.rarity_weight, scale),
-            self.word_pull(agent, experience),
-        )
-        lanes_key, key = jax.random.split(key)
+        buffer, texts, num_passes = experience.episodes, experience.texts, self.passes_per_replay
+        scale, pull = self._scale(buffer), self.word_pull(agent, experience)
+        importance = jnp.maximum(buffer.visits(texts), 1) ** -self.rarity_weight
+        sampler = Sampler(buffer, importance[buffer.slots(texts)], scale)
+        keys = jax.random.split(key, (num_passes + 1, 2))
         if self.window:
-            run_pass = self._on_windows(agent, sampler, lanes_key)
+            run_pass = self._on_windows(agent, sampler, keys[-1, 0])
         else:
             run_pass = self._on_whole_episodes(agent, sampler, experience.max_steps)
 
-        def one_pass(carry: tuple, index: jax.Array) -> tuple[tuple, jax.Array]:
-            (params, state, memory), keys = carry, jax.random.split(jax.random.fold_in(key, index))
-            factor = self.decay(
-                experience.share_left - experience.share * index / self.passes_per_replay
-            )
+        def one_pass(carry: tuple, index: jax.Array) -> tuple[tuple, tuple]:
+            factor = self.decay(experience.share_left - experience.share * index / num_passes)
             setup = Setup(texts, 1 / buffer.length.sum(), factor, experience.dry)
-            return run_pass((pull(params, factor, keys[0]), state, memory), setup, index, keys[1])
+            params = pull(carry[0], factor, keys[index, 0])
+            return run_pass((params, *carry[1:]), setup, index, keys[index, 1])
 
         start = (params, state, initial_memories(agent, self.batch_size))
-        (params, state, _), tallies = jax.lax.scan(
-            one_pass, start, jnp.arange(self.passes_per_replay)
-        )
-        errors, counts = (x.sum() for x in tallies)
-        metrics = {
-            "reward_scale": scale,
-            "loss": errors / jnp.maximum(counts, 1),
-            "trained_steps": counts,
-        }
-        return params, state, metrics
+        (params, state, _), (errors, counts) = jax.lax.scan(one_pass, start, jnp.arange(num_passes))
+        loss = errors.sum() / jnp.maximum(counts.sum(), 1)
+        return params, state, {"reward_scale": scale, "loss": loss, "trained_steps": counts.sum()}
 
     def learn_stream(
         self, agent: Agent, carry: tuple, setup: Setup, steps: Steps, weights: Any, key: jax.Array

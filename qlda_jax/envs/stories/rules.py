@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax.envs.arrays import draw
+from qlda_jax.envs.arrays import draw, luck_of
 from qlda_jax.envs.protocol import ArrayTurn
 from qlda_jax.envs.stories.solver import Graph
 from qlda_jax.text.bags import capacity
@@ -46,7 +46,7 @@ class StoryRules(NamedTuple):
         self, choice: jax.Array | np.ndarray | int, key: jax.Array
     ) -> tuple[jax.Array, ArrayTurn]:
         graph = jax.tree.map(jnp.asarray, self.graph)
-        state = graph.targets[choice, draw(graph.chances[choice], jax.random.uniform(key))]
+        state = graph.targets[choice, draw(graph.chances[choice], luck_of(key))]
         actions = graph.choice_text[graph.first_choice[state] + self.slots]
         actions = jnp.where(self.slots < graph.num_choices[state], actions, -1)
         return state, ArrayTurn(graph.text[state], actions, graph.reward[state])
