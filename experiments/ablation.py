@@ -1,4 +1,4 @@
-"""Takes each part out of the recipe in turn, with topics that learn from reward alone.
+"""Takes each part out of the recipe in turn.
 
 python -m experiments.ablation --checkout=DIR [--game_python=python2.7]
 """
@@ -21,6 +21,7 @@ WITHOUT = {
     "Repeat penalty": {"repeat_penalty": 0},
     "Fading exploration": {"fade_exploration": False},
     "Word dropout": {"word_dropout": 0},
+    "Pull towards the words": {"word_rate": 0},
     "Falling rates": {"decay_share": 0},
 }
 
@@ -28,12 +29,12 @@ WITHOUT = {
 def main(_: list[str]) -> None:
     groups = {
         part: (
-            harness.text_game("machineofdeath", SEEDS, **SHORT | harness.REWARD_ONLY | change),
+            harness.text_game("machineofdeath", SEEDS, **SHORT | change),
             harness.seeds_of(
                 "lighthouse",
                 "lighthouse",
                 SEEDS,
-                **stories.EVALUATION | harness.REWARD_ONLY | change,
+                **stories.EVALUATION | change,
             ),
         )
         for part, change in WITHOUT.items()

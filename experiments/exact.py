@@ -99,7 +99,7 @@ def _follow(
 
 def _act(policy: Policy, *turn: Any) -> tuple[int, Policy, bytes]:
     taken = (policy := copy.copy(policy)).act(*turn)
-    memory, recent = policy._mind
+    memory, recent = policy._carried
     parts = [*(np.round(np.asarray(x), 3) for x in jax.tree.leaves(memory)), np.sort(recent)]
     return taken, policy, b"".join(part.tobytes() for part in parts)
 

@@ -15,7 +15,7 @@ from qlda_jax.envs.simulator import Simulator
 GAMES = ("coin", "mapreader", "twc")
 AGENTS = {"Q-LDA": "qlda", "DRRN": "drrn"}
 SEEDS = range(2)
-SETTINGS = {"episodes_per_replay": 25, "eval_episodes": 200, **harness.REWARD_ONLY}
+SETTINGS = {"episodes_per_replay": 25, "eval_episodes": 200}
 
 
 def random_play(game: str) -> tuple[str, str]:

@@ -11,10 +11,9 @@ from absl import app, flags, logging
 
 import qlda_jax
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.runs.kinds import KINDS
-from qlda_jax.sweeps import pool
 from qlda_jax.sweeps.grid import Member, describe
-from qlda_jax.sweeps.runner import make_source, train_member
+from qlda_jax.sweeps.members import Training
+from qlda_jax.sweeps.runner import make_source
 
 QLDA = [sys.executable, str(pathlib.Path(__file__).parents[1] / "launch.py")]
 OUT = flags.DEFINE_string("out", "runs/experiments", "Where the runs are kept and found again.")
@@ -29,14 +28,6 @@ GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with n
 flags.FLAGS.verbosity = logging.WARNING
 
 Row = dict[str, Any]
-# As flags/reward_only.flags: the recipe on which the baselines and the ablation were worked out.
-REWARD_ONLY = {
-    "word_rate": 0,
-    "initial_chain": 0,
-    "temperature": 0.04,
-    "bonus": 1.5,
-    "tokenizer": "split_underscores",
-}
 
 
 class Run(NamedTuple):
@@ -88,15 +79,17 @@ def finish(groups: Iterable[Sequence[Run]]) -> None:
     runs = {run.workdir: run for group in groups for run in group}
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
 
-    def train(member: Member) -> None:
-        run = runs[member.workdir]
-        failure = train_member(member, make_source(member, game_python(run)))
-        print(
-            f"{run.workdir}: {failure or each(scores([run], KINDS[run.kind].score), 3)}", flush=True
-        )
-
     members = [Member(run.workdir, run.game, run.settings, kind=run.kind) for run in todo]
-    pool.run_all(members, train, workers=WORKERS.value)
+    sources = {own.workdir: make_source(own, game_python(runs[own.workdir])) for own in members}
+
+    def tell(member: Member, row: Row) -> None:
+        if row["replay"] == member.config.num_replays:
+            print(f"{member.workdir}: trained", flush=True)
+
+    training = Training(lambda member: sources[member.workdir], on_replay=tell)
+    training.run_all(members, 1, WORKERS.value)
+    for workdir, failure in training.failures.items():
+        print(f"{workdir}: {failure}", flush=True)
 
 
 def evaluations(runs: Sequence[Run], game: str | None = None, **options: Any) -> list[float]:

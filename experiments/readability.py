@@ -11,8 +11,8 @@ from absl import app
 
 import qlda_jax
 from experiments import generate, harness, stories, table
-from qlda_jax.data.export import decisions
 from qlda_jax.data.episodes import Played
+from qlda_jax.data.export import decisions
 
 _NUM_THEMES = 8
 _NUM_DECISIONS = 200

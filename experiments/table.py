@@ -12,7 +12,7 @@ from matplotlib import figure
 
 from experiments import harness, tuning
 
-_PARTS = ["qlda", "reward_alone", "baselines", "paper"]
+_PARTS = ["qlda", "baselines", "paper"]
 PARTS = flags.DEFINE_list("parts", _PARTS, "Which rows to produce.")
 flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 PAPER_REPLAYS = flags.DEFINE_integer(
@@ -59,7 +59,7 @@ def tune_baselines() -> dict[str, tuning.Settings]:
 
     return {
         name: agent | tuning.best(name, [(r, trial(agent | r)) for r in tuning.NETWORK_GRID])
-        for name, agent in ((name, own | harness.REWARD_ONLY) for name, own in BASELINES.items())
+        for name, agent in BASELINES.items()
     }
 
 
@@ -122,10 +122,6 @@ def main(_: list[str]) -> None:
     for game, rows in games.items():
         if "qlda" in PARTS.value:
             rows["Q-LDA"] = [default_runs(game, k) for k in TOPICS]
-        if "reward_alone" in PARTS.value:
-            rows["Q-LDA, reward alone"] = [
-                default_runs(game, k, **harness.REWARD_ONLY) for k in TOPICS
-            ]
         for name, settings in baselines.items():
             rows[name] = [
                 harness.text_game(game, range(2), num_topics=k, eval_episodes=500, **settings)

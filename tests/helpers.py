@@ -12,10 +12,14 @@ import qlda_jax
 from qlda_jax.cli import main
 from qlda_jax.envs.stories.script import parse_script
 from qlda_jax.envs.stories.story import build_story
-from qlda_jax.text.bags import Bag
+from qlda_jax.runs.games.scoring import make_player
+from qlda_jax.runs.parts import make_learning
+from qlda_jax.runs.snapshot import Sizes, first_snapshot
+from qlda_jax.text.bags import Bag, Sides
 
 TESTS = pathlib.Path(__file__).parent
 QLDA = [sys.executable, str(TESTS.parent / "launch.py")]
+SAVING_JOHN = TESTS.parents[1] / "shared/data/saving_john/story.json"
 QUICK = {"num_replays": 3, "episodes_per_replay": 20, "passes_per_replay": 2, "eval_episodes": 30}
 
 _FORD = {
@@ -80,6 +84,13 @@ def findings_of(workdir, **options):
 
 def ford():
     return copy.deepcopy(_FORD)
+
+
+def untrained_player(game, **settings):
+    """Plays an open game with parameters that know no word."""
+    config, sizes = qlda_jax.Config(**settings), Sizes(*[Sides(8, 8)] * 3, 2)
+    learning = make_learning(config)
+    return make_player(game, config, learning.agent, first_snapshot(learning, config, sizes))
 
 
 def story_of(data):

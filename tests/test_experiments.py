@@ -67,12 +67,3 @@ def test_the_negotiations_convert():
     [row] = decisions(line, 0, "train")
     assert (row["action"], row["reward"]) == ("deal", 6)
     assert row["observation"].endswith("ball_count_1 ball_value_2\nhats ?")
-
-
-def test_the_flagfile_and_the_scripts_agree_on_the_reward_only_recipe():
-    values = flags.FlagValues()
-    train.define(values)
-    assert (
-        options.parse(values, [f"--flagfile={FOLDER}/flags/reward_only.flags"])
-        == harness.REWARD_ONLY
-    )

@@ -3,33 +3,8 @@ import pathlib
 
 import qlda_jax
 
-SHARED = [
-    "version",
-    "errors",
-    "files",
-    "signals",
-    "printable",
-    "plugins",
-    "settings",
-    "config",
-    "kinds",
-    "tables",
-    "splits",
-    "figures",
-]
-ORDER = [
-    *SHARED,
-    "text",
-    "topics",
-    "agents",
-    "games",
-    "training",
-    "logs",
-    "labeling",
-    "explain",
-    "sweeps",
-    "cli",
-]
+ORDER = ["version", "_util", "text", "topics", "data", "envs", "agents", "learners", "runs"]
+ORDER += ["logs", "tutorial", "explain", "sweeps", "cli"]
 
 
 def test_each_package_imports_only_those_before_it():
@@ -44,3 +19,8 @@ def test_each_package_imports_only_those_before_it():
                         assert inner[0] in allowed, f"{path}, line {node.lineno}"
                         checked += 1
     assert checked
+
+
+def test_no_folder_is_crowded():
+    for folder in pathlib.Path(qlda_jax.__file__).parent.glob("**/"):
+        assert len(list(folder.glob("[a-z]*.py"))) <= 13, folder

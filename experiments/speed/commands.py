@@ -10,11 +10,10 @@ import qlda_jax
 from experiments import harness
 from experiments.speed import timing, workloads
 from experiments.speed.workloads import Workload
+from qlda_jax.data.episodes import Played
 from qlda_jax.data.export import decisions
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.runs.directory import RunDirectory
-from qlda_jax.data.episodes import Played
-from qlda_jax.runs.stored_state import save_state
 
 WORKLOADS = {
     "20 topics, 4 actions, 30 words, vocabulary 2,000": Workload(),
@@ -61,7 +60,7 @@ def every_command(folder: pathlib.Path) -> None:
         ]
         policy, target = qlda_jax.load(own / "cold"), RunDirectory(own / "saved")
         step = next(decisions(Played(policy.state.replay, policy.state.texts)))
-        saving = timing.in_turn({"": lambda: save_state(target, policy.state)})
+        saving = timing.in_turn({"": lambda: policy.state.save(target)})
         acting = timing.in_turn(
             {"": lambda: policy.act(step["observation"], step["candidates"])}, 200
         )

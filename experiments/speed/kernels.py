@@ -2,29 +2,31 @@
 
 import functools
 import statistics
+import tempfile
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.sparse
 
+import qlda_jax
 from experiments import harness
 from experiments.speed import timing, workloads
-from qlda_jax._util.compiling import Program
-from qlda_jax.agents.catalog import make_agent
-from qlda_jax.data.episodes import NO_CHOICE, Sampler
-from qlda_jax.envs.catalog import open_game
-from qlda_jax.learners import optimizers as updating
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.td import rates_at
-from qlda_jax.runs.exploration import make_exploration
-from qlda_jax.runs.games.source import make_player
-from qlda_jax.runs.kinds import make_config
-from qlda_jax.runs.snapshot import add_episodes, initial_state
+from qlda_jax._util.compiling import Compiled, compiled
+from qlda_jax.agents.base import initial_memories
+from qlda_jax.data.episodes import Lanes
+from qlda_jax.learners.td import Batch, QLearning, Setup
+from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.inference import Inference, infer
 
 _WINDOW, _LANES, _UPDATES, _TOPICS, _PRIOR = 8, 16, 16, 20, 0.1
+
+
+@compiled(num_static=2)
+def _update(agent: Any, window: int, params: Any, state: Any, banks: Any, batch: Batch) -> Any:
+    memory, setup = initial_memories(agent, _LANES), Setup(Texts(banks), 0.0, 1.0)
+    return QLearning(window=window).update(agent, params, state, memory, setup, batch)
 
 
 class Pass(NamedTuple):
@@ -34,15 +36,11 @@ class Pass(NamedTuple):
     params: Any
     optimizer_state: Any
     banks: Sides[Bag]
-    batch: updating.Batch
+    batch: Batch
 
     def run(self, window: int = _WINDOW) -> float:
         """Returns the sum of squared errors."""
-        knobs = (rates_at(make_config({}), 1.0), updating.Objective(0.5, 0.0))
-        data = (self.banks, fresh_minds(self.agent, _LANES).memory, self.batch)
-        return updating.update(
-            self.agent, "adam", window, self.params, self.optimizer_state, *knobs, *data
-        )[2].item()
+        return _update(self.agent, window, *self[1:])[2].item()
 
     def for_torch(self, window: int = _WINDOW) -> list[tuple[Any, ...]]:
         """Returns the same windows as tensors, padded only to the longest text in them."""
@@ -64,34 +62,21 @@ class Pass(NamedTuple):
 
 def random_pass(game: str, python: str | None = None) -> Pass:
     """Returns a pass over a random player's episodes, shaped as training shapes it."""
-    config, rng = make_config({}), np.random.default_rng(0)
-    agent = make_agent(config)
-    with open_game(game, python) as opened:
-        player = make_player(opened, config)
-        state = initial_state(agent, config, player.reserved)
-        played = player.play(state.actor(agent, make_exploration(0, 1.0)), 200, rng)
-    state = add_episodes(state, agent, config, played)
-    episodes = state.replay.select(np.flatnonzero(~state.replay.cut_off))
-    sampler = Sampler(episodes, np.ones(len(episodes.choice)), state.sizes.num_actions, rng)
-    steps = sampler.steps(sampler.lanes(_WINDOW * _UPDATES, _LANES))
-    assert (steps.choice != NO_CHOICE).all()
+    rng, once = np.random.default_rng(0), {"num_replays": 1, "passes_per_replay": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        qlda_jax.train(game, folder, game_python=python, eval_episodes=1, probe_share=0, **once)
+        policy = qlda_jax.load(folder)
+    state = policy.state
+    episodes = state.replay.select(rng.choice(np.flatnonzero(~state.replay.cut_off), 2048))
+    lanes = Lanes(episodes, state.sizes.num_actions)
+    steps = lanes.steps(lanes.in_order(1, _LANES)[: _WINDOW * _UPDATES])
     sides = zip(state.corpora, state.sizes.num_texts, state.sizes.width, strict=True)
-    banks = jax.device_put(Sides(*(corpora.take(np.arange(len(corpora)), *shape) for corpora, *shape in sides)))
+    banks = Sides(*(corpus.take(np.arange(len(corpus)), *shape) for corpus, *shape in sides))
     targets = rng.normal(size=steps.choice.shape).astype(np.float32)
-    batch = updating.Batch(
-        steps,
-        targets,
-        np.ones_like(targets),
-        np.ones((*targets.shape, state.sizes.width.action), bool),
-    )
-    values = rng.normal(size=state.params["values"].shape).astype(np.float32)
-    return Pass(
-        agent,
-        state.params | {"values": jax.device_put(values)},
-        state.optimizer_state,
-        banks,
-        batch,
-    )
+    kept = np.ones((*targets.shape, state.sizes.width.action), bool)
+    params = state.params | {"values": rng.normal(size=(_TOPICS, _TOPICS)).astype(np.float32)}
+    arrays = jax.device_put((params, QLearning().init(params), banks))
+    return Pass(policy.agent, *arrays, Batch(steps, targets, np.ones_like(targets), kept))
 
 
 def updates(game: str, python: str) -> None:
@@ -124,15 +109,16 @@ def vocabulary(game: str) -> None:
     """Prints what 25 times the rows of Φ cost the gradient, and the whole update."""
     base, functions = random_pass(game), {}
 
-    def gradients(agent: Any, params: Any, *data: Any) -> Any:
-        def descend(_: Any, batch: updating.Batch) -> tuple[Any, None]:
-            arguments = (params, agent, updating.Objective(0.5, 0), *data[:2], batch)
-            return jax.grad(updating.loss, has_aux=True)(*arguments)[0], None
+    @compiled(num_static=1)
+    def program(agent: Any, params: Any, banks: Any, memory: Any, batch: Batch) -> Any:
+        def descend(_: Any, batch: Batch) -> tuple[Any, None]:
+            arguments = (params, agent, memory, Setup(Texts(banks), 0.0, 1.0), batch)
+            return jax.grad(QLearning().loss, has_aux=True)(*arguments)[0], None
 
-        windows = jax.tree.map(lambda x: x.reshape(_UPDATES, _WINDOW, *x.shape[1:]), data[2])
+        windows = jax.tree.map(lambda x: x.reshape(_UPDATES, _WINDOW, *x.shape[1:]), batch)
         return jax.lax.scan(descend, params, windows)[0]
 
-    program, memory = Program(gradients, 1), fresh_minds(base.agent, _LANES).memory
+    memory = initial_memories(base.agent, _LANES)
     for size in (2000, 50_000):
 
         def grown(x: Any, size: int = size) -> Any:
@@ -144,7 +130,7 @@ def vocabulary(game: str) -> None:
             optimizer_state=jax.tree.map(grown, base.optimizer_state),
         )
         functions[f"gradient {size}"] = functools.partial(
-            program, own.agent, own.params, own.banks, memory, own.batch
+            program.timed, own.agent, own.params, own.banks, memory, own.batch
         )
         functions[f"update {size}"] = own.run
     seconds, rows = timing.in_turn(functions, 15), []
@@ -211,9 +197,11 @@ def inference(num_texts: int = 4096, num_words: int = 2000) -> None:
             -1, _TOPICS
         )
 
-    ours = Program(all_texts, 1)
+    ours = Compiled(all_texts, 1)
     functions = {
-        f"qlda-jax, L = {n}": functools.partial(ours, Inference("scaled", n, 1.0, 0.02), phi, bags)
+        f"qlda-jax, L = {n}": lambda n=n: ours.timed(Inference("scaled", n, 1.0, 0.02), phi, bags)[
+            0
+        ]
         for n in (5, 10, 20)
     }
     functions |= {

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from helpers import sparse
 
-from qlda_jax.agents.base import View
-from qlda_jax.agents.catalog import make_agent
-from qlda_jax.learners.acting import read
+import qlda_jax
+from qlda_jax.agents.base import View, read
 from qlda_jax.runs.kinds import make_config
+from qlda_jax.runs.parts import make_agent
 from qlda_jax.text.bags import Sides
 
 WORDS = Sides(12, 9)
@@ -94,3 +94,13 @@ def test_new_words_get_the_same_rows_at_any_capacity():
         np.testing.assert_allclose(small[:size], large[:size], rtol=1e-6)
         np.testing.assert_allclose(large[:size].sum(0), 1, rtol=1e-6)
         assert not large[size:].any()
+
+
+def test_q_lda_is_ready_to_use_after_init():
+    agent, (observation, actions) = qlda_jax.QLda(num_topics=4), texts(np.random.default_rng(0))
+    params = agent.init(jax.random.key(0), WORDS)
+    for topics in params["topics"]:
+        assert topics.min() > 0
+        np.testing.assert_allclose(topics.sum(0), 1, rtol=1e-6)
+    q, _ = q_and_memory(agent, params | {"values": np.eye(4)}, observation, actions, 0)
+    assert np.ptp(q) > 1e-3

@@ -2,19 +2,16 @@
 
 import gzip
 
+import jax
 import numpy as np
 import pytest
-from helpers import qlda
+from helpers import qlda, untrained_player
 
 import qlda_jax
 from qlda_jax.data.export import decisions
 from qlda_jax.envs.graphs import scores as link_scores
-from qlda_jax.envs.graphs.game import _Walk, open_graph
-from qlda_jax.runs import graph_player
-from qlda_jax.runs.exploration import make_exploration
-from qlda_jax.runs.games.players import Actor
-from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.envs.graphs.game import open_graph
+from qlda_jax.learners.rollout import Arena
 
 
 def write_graph(folder, **folds):
@@ -23,38 +20,36 @@ def write_graph(folder, **folds):
     return f"kg:{folder}"
 
 
-def random_walker(game):
-    player = graph_player.GraphPlayer(game, 64)
-    corpora = Sides(Corpus(), Corpus())
-    return player, Actor(
-        graph_player._Uniform(), {}, corpora, player.reserved, make_exploration(0, 1.0)
-    )
+def walker(name, max_steps):
+    return untrained_player(open_graph(name.removeprefix("kg:"), max_steps), num_topics=2)
 
 
-@pytest.mark.parametrize("test", [False, True])
-def test_no_walk_is_offered_its_own_edge_or_a_test_edge_and_the_twin_agrees(tmp_path, test):
+def test_walks_are_offered_the_edges_that_the_triples_allow(tmp_path):
     rng = np.random.default_rng(0)
-    triples = sorted(
-        {f"e{rng.integers(6)} r{rng.integers(2)} e{rng.integers(6)}" for _ in range(40)}
-    )
-    held_out = triples[::7]
-    game = open_graph(write_graph(tmp_path, train=triples[1:], test=held_out, graph=triples))
-    game.max_steps, twin = 3, _Walk(game)
-    player, actor = random_walker(game)
-    queries = game.graph.queries["test" if test else "train"]
-    drawn = queries[np.random.default_rng(1).integers(len(queries), size=256 if test else 32)]
-    drawn = drawn if test else drawn.repeat(8, 0)
-    for row in decisions(player.play(actor, 256, np.random.default_rng(1), test)):
-        if not row["step"]:
-            twin.query, twin._steps_left = drawn[row["episode"]].tolist(), 3
-            turn = twin._arrive(twin.query[0])
-        assert (turn.text, turn.actions) == (row["observation"], row["candidates"])
-        here = row["observation"].split("at_")[1]
-        for s, r, o in map(str.split, [*held_out, "e{} r{} e{}".format(*twin.query)]):
-            assert here != s or f"via_{r} to_{o}" not in row["candidates"]
-            assert here != o or f"back_{r} to_{s}" not in row["candidates"]
-        turn = twin.step(turn.actions.index(row["action"]))
-        assert turn.reward == row["reward"]
+    triples = {
+        (f"e{rng.integers(6)}", f"r{rng.integers(2)}", f"e{rng.integers(6)}") for _ in range(40)
+    }
+    held_out = {triple[:2]: triple for triple in sorted(triples)[::7]}
+    known = triples - set(held_out.values())
+    lines = [[" ".join(triple) for triple in own] for own in (triples, held_out.values())]
+    player = walker(write_graph(tmp_path, train=lines[0], test=lines[1], graph=lines[0]), 3)
+    assert len(held_out) == len(sorted(triples)[::7])
+    for row in decisions(player.play(qlda_jax.Exploration(1.0), 256, rng)):
+        source, relation, here = (word.split("_")[1] for word in row["observation"].split())
+        rivals = {o for s, r, o in known if (s, r) == (source, relation) and row["step"] == 2}
+        expected = {f"via_{r} to_{o}" for s, r, o in known if s == here and o not in rivals}
+        expected |= {f"back_{r} to_{s}" for s, r, o in known if o == here and s not in rivals}
+        assert set(row["candidates"]) == expected | {f"stay to_{here}"}
+        arrived = row["action"].endswith(held_out[source, relation][2])
+        assert row["reward"] == (arrived and row["step"] == 2)
+
+
+def test_a_training_query_hides_its_own_edge_both_ways(tmp_path):
+    write_graph(tmp_path, train=["a r b"], graph=["a r b", "a s b"], test=["b r a"])
+    copy = open_graph(str(tmp_path), 2).copy()
+    assert copy.reset(0)[:2] == ("from_a ask_r at_a", ["via_s to_b", "stay to_a"])
+    assert copy.step(0)[:2] == ("from_a ask_r at_b", ["back_s to_a", "stay to_b"])
+    assert copy.step(1)[1:3] == ([], 1)
 
 
 def test_ranks_by_hand():
@@ -74,18 +69,19 @@ def test_ranks_by_hand():
 
 def test_the_search_by_hand(tmp_path):
     """From a, two random steps on a - b - c end on a and b with 5/12 each, and on c with 1/6."""
-    game = open_graph(write_graph(tmp_path, train=["a r b", "b s c"], test=["a s c", "a r c"]))
-    game.max_steps = 2
-    player, actor = random_walker(game)
-    assert player.assess(actor, 1.0)["mrr"] == pytest.approx((1 / 3 + 1 / 2) / 2)
+    player = walker(write_graph(tmp_path, train=["a r b", "b s c"], test=["a s c", "a r c"]), 2)
+    assert player.assess()["random_mrr"] == pytest.approx((1 / 3 + 1 / 2) / 2)
 
 
-def test_guided_rewards_are_the_chance_of_success(tmp_path):
-    game = open_graph(write_graph(tmp_path, train=["a r b", "b s c", "a t c"], test=["c r a"]))
-    (player, actor), rng = random_walker(game), np.random.default_rng(0)
-    guided, plain = player.practice(actor, 8000, rng).played, player.play(actor, 8000, rng)
-    assert set(guided.episodes.returns.round(3)) == {0, 0.333}
-    assert guided.episodes.returns.mean() == pytest.approx(plain.episodes.returns.mean(), abs=0.015)
+def test_the_chance_of_success_is_the_expected_reward(tmp_path):
+    player = walker(write_graph(tmp_path, train=["a r b", "b s c", "a t c"], test=["c r a"]), 2)
+    arena, policy = Arena.of(player.game, 512), qlda_jax.Exploration(1.0)
+    rollout = jax.jit(lambda key: arena.play(player.actor, policy, key, 8000, 8000))(
+        jax.random.key(0)
+    )
+    chances = np.asarray(rollout.success.sum(1), float)
+    assert set(chances.round(3)) == {0, 0.333}
+    assert chances.mean() == pytest.approx(rollout.padded(2).reward.sum(1).mean(), abs=0.015)
 
 
 def test_minerva_finds_a_planted_rule_and_the_report_names_it(tmp_path, capsys):
@@ -106,7 +102,7 @@ def test_minerva_finds_a_planted_rule_and_the_report_names_it(tmp_path, capsys):
 
 
 def test_files_as_people_save_them(tmp_path):
-    name = write_graph(tmp_path, train=["a r b", "b s c"], test=["a s c"])
+    name = write_graph(tmp_path, train=["a r b", "b s c"], test=["a s c"]).removeprefix("kg:")
     clean = open_graph(name).fingerprint
     (tmp_path / "train.txt").unlink()
     content = "Head\tRelation\tTail\r\n\r\nb\ts\tc \r\na\tr\tb\t\r\na\tr\tb".encode("utf-8-sig")

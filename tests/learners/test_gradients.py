@@ -1,16 +1,19 @@
 """The trainer's loss for Q-LDA against the paper's back-propagation and finite differences."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
 from helpers import sparse
 from jax.flatten_util import ravel_pytree
 
+from qlda_jax.agents.base import initial_memories
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Steps
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.optimizers import Batch, Objective, loss
+from qlda_jax.learners.descent import gradient_through_time
+from qlda_jax.learners.td import Batch, QLearning, Setup
+from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Inference
 
@@ -40,14 +43,15 @@ def setting(seed, how):
     offered, choice = np.arange(2 * T).reshape(T, 2), rng.integers(2, size=T)
     targets = rng.normal(0, 5, T)
 
-    agent = QLda(Sides(S, A), how, ALPHA, BETA)
+    agent = QLda(S, A, how.num_steps, how.rule, how.step_size, how.smoothing, ALPHA, BETA)
     steps = Steps(np.arange(T), offered, choice, np.zeros(T), np.arange(T) == 0, np.zeros(T, bool))
     batch = Batch(steps, targets, np.ones(T), np.ones((T, V_A), bool))
     batch = jax.tree.map(lambda x: x[:, None], batch)
     banks = jax.device_put(Sides(sparse(observations, V_S), sparse(actions, V_A)))
-    objective, memory = Objective(VARIANCE, PRIOR_SHARE), fresh_minds(agent, 1).memory
+    setup, memory = Setup(Texts(banks), PRIOR_SHARE, 1.0), initial_memories(agent, 1)
+    loss = QLearning(reward_variance=VARIANCE).loss
     params = {"topics": Sides(model["S"], model["A"]), "values": model["U"], "chain": chain}
-    ours = jax.jit(lambda params: loss(params, agent, objective, banks, memory, batch)[0])
+    ours = jax.jit(lambda params: loss(params, agent, memory, setup, batch)[0])
     return model, (observations, actions[offered[np.arange(T), choice]], targets), params, ours
 
 
@@ -88,3 +92,23 @@ def test_the_gradient_matches_finite_differences(how):
         for nudge in 1e-7 * np.eye(len(flat))
     ]
     np.testing.assert_allclose(ravel_pytree(jax.grad(ours)(params))[0], differences, atol=1e-5)
+
+
+@pytest.mark.parametrize("num_chunks", [1, 3])
+def test_the_gradient_through_chunks_is_that_of_the_whole(num_chunks):
+    def chunk(weight, memory, index):
+        state, count = memory
+        state = jnp.tanh(weight * state + index + count)
+        return state.sum() ** 2, ((state, count + 1), 1.0)
+
+    def whole(weight):
+        total, memory = 0, start
+        for index in range(num_chunks):
+            own, (memory, _) = chunk(weight, memory, index)
+            total += own
+        return total
+
+    start, weight = (jnp.array([0.3, -0.8]), jnp.array(-2)), jnp.array([1.5, 0.4])
+    gradient, tally = gradient_through_time(chunk, weight, start, jnp.array(num_chunks), 5)
+    np.testing.assert_allclose(gradient, jax.grad(whole)(weight), rtol=1e-12)
+    assert tally == num_chunks

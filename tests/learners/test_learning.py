@@ -1,26 +1,16 @@
 """What training achieves, held against exact values."""
 
-import functools
 import logging
-import pathlib
 
 import jax
 import numpy as np
 import pytest
-from helpers import QUICK, assert_same_trees, ford, story_of, write_story
+from helpers import QUICK, assert_same_trees, ford, story_of, untrained_player, write_story
 
 import qlda_jax
 from experiments import generate
-from qlda_jax.agents.catalog import make_agent
-from qlda_jax.envs.simulator import LocalSimulator
+from qlda_jax.envs.simulator import simulator_of
 from qlda_jax.envs.stories.solver import solve
-from qlda_jax.envs.stories.story import StoryGame
-from qlda_jax.runs.api import make_player
-from qlda_jax.runs.exploration import make_exploration
-from qlda_jax.runs.kinds import make_config
-from qlda_jax.runs.snapshot import initial_state
-
-SAVING_JOHN = pathlib.Path(__file__).parents[3] / "shared/data/saving_john/story.json"
 
 
 def train(folder, story, **settings):
@@ -32,21 +22,13 @@ def train(folder, story, **settings):
 def test_random_rollouts_have_the_solvers_return(on_device):
     data = {**generate.maze(3, depth=3), "max_steps": 4}
     data["passages"]["0.0"]["reward"] = 5
-    story, config = story_of(data), make_config({"num_topics": 2})
-    game = story if on_device else LocalSimulator("maze", functools.partial(StoryGame, story))
-    player, agent = make_player(game, config), make_agent(config)
-    actor = initial_state(agent, config, player.reserved).actor(agent, make_exploration(0.0, 1.0))
-    episodes = player.play(actor, 3001, np.random.default_rng(0)).episodes
+    story = story_of(data)
+    player = untrained_player(story if on_device else simulator_of("maze", story), num_topics=2)
+    episodes = player.play(qlda_jax.Exploration(1.0), 3001, np.random.default_rng(0)).episodes
     assert len(episodes.length) == 3001
     assert set(episodes.length[episodes.cut_off]) == {5}
     margin = 4 * episodes.returns.std() / np.sqrt(3001)
     assert episodes.returns.mean() == pytest.approx(solve(story.graph, 4).random_return, abs=margin)
-
-
-@pytest.mark.skipif(not SAVING_JOHN.exists(), reason="needs ../shared/data/saving_john")
-def test_saving_john_is_solved_in_500_episodes(tmp_path):
-    summary = qlda_jax.train(SAVING_JOHN, tmp_path, num_replays=10, episodes_per_replay=50)
-    assert (summary["return_mean"], summary["train_episodes"]) == (20, 500)
 
 
 def test_the_scale_of_rewards_changes_nothing_but_the_units(tmp_path):
@@ -135,7 +117,7 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
     assert after_each[0] == after_each[-1]
-    assert compiled().count("jit(apply)") == 4  # Play, targets, update, and the pull on Φ.
+    assert compiled().count("jit(step)") == 1
 
 
 def test_the_repeat_penalty_leaves_a_loop_that_q_alone_would_not(tmp_path):

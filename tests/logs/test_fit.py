@@ -146,7 +146,9 @@ def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
     observation[7], ones = 2, np.ones(length.sum(), int)
     episodes = Episodes(length, observation, ones, actions, 0 * ones, 0.0 * ones)
     chunks = [
-        c for _, own in Streams(episodes, corpora, usual_shape(episodes, corpora, 16, 8, 16))() for c in own
+        c
+        for _, own in Streams(episodes, corpora, usual_shape(episodes, corpora, 16, 8, 16))()
+        for c in own
     ]
     assert sorted(n for chunk in chunks for n in chunk.numbers[:-1].ravel() if n >= 0) == list(
         range(len(ones))
@@ -158,9 +160,9 @@ def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
             policy.reset()
         expected += policy.values(texts[seen], [REPLIES[said]])
         policy.act(texts[seen], [REPLIES[said]])
-    assert policy.in_units(trace(policy.agent, policy.params, episodes, corpora).q) == pytest.approx(
-        expected, abs=1e-3
-    )
+    assert policy.in_units(
+        trace(policy.agent, policy.params, episodes, corpora).q
+    ) == pytest.approx(expected, abs=1e-3)
 
 
 def test_returns_to_go_match_a_loop():
@@ -183,7 +185,9 @@ def test_the_ridge_baseline_is_scikit_learns(monkeypatch):
     dataset = load_dataset(SAMPLE, make_config({}, "logs"))
 
     def documents(part):
-        sides = zip("oa", part.corpora, (part.episodes.observation, part.episodes.chosen), strict=True)
+        sides = zip(
+            "oa", part.corpora, (part.episodes.observation, part.episodes.chosen), strict=True
+        )
         steps = [
             [[mark + w for w in Corpus().tokenizer(list(corpora.ids)[i])] for i in ids]
             for mark, corpora, ids in sides

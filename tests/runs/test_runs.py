@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import filelock
+import numpy as np
 import pytest
 from helpers import (
     QLDA,
@@ -21,8 +22,8 @@ from helpers import (
 )
 
 import qlda_jax
-from qlda_jax.learners import td as learner
 from qlda_jax.runs.checkpoints import saved_replays
+from qlda_jax.runs.games.arrays import ArrayTrainer
 
 
 @pytest.fixture
@@ -114,7 +115,7 @@ def test_a_second_process_is_turned_away(workdir):
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(workdir, quick_run, caplog):
-    with (workdir / "checkpoints/3/arrays.npz").open("r+b") as file:
+    with (workdir / "checkpoints/3/run/arrays.npz").open("r+b") as file:
         file.seek(9000)
         file.write(b"damage")
     qlda_jax.train("lighthouse", workdir, **QUICK)
@@ -151,13 +152,15 @@ def test_tensorboard_holds_each_row_once(workdir):
 
 
 def test_a_run_that_turns_non_finite_keeps_its_last_good_checkpoint(tmp_path, capsys, monkeypatch):
-    real = learner.compute_targets
+    real = ArrayTrainer.step
 
-    def poisoned(*arguments):
-        targets, memory = real(*arguments)
-        return targets / (len(metrics(tmp_path)) < 2), memory
+    def poisoned(trainer, progress, schedule):
+        state = progress.get()
+        if len(progress.metrics) == 2:
+            state = state._replace(rates=state.rates | {"value_rate": np.float32("inf")})
+        return real(trainer, progress._replace(get=lambda: state), schedule)
 
-    monkeypatch.setattr(learner, "compute_targets", poisoned)
+    monkeypatch.setattr(ArrayTrainer, "step", poisoned)
     status, _, err = qlda(
         capsys, "train", "--game=lighthouse", f"--workdir={tmp_path}", *as_flags(QUICK)
     )
@@ -183,6 +186,6 @@ def test_a_run_outlives_its_story_file(tmp_path):
 
 def test_a_later_format_is_refused(workdir):
     config = workdir / "config.json"
-    config.write_text(config.read_text().replace('"format_version": 2', '"format_version": 99'))
+    config.write_text(config.read_text().replace('"format_version": 3', '"format_version": 99'))
     with pytest.raises(qlda_jax.QldaError, match="format_version is 99"):
         qlda_jax.load(workdir)

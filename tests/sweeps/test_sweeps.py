@@ -1,4 +1,4 @@
-"""Sweeps in one process: members, vmapped cohorts, failures and the table."""
+"""Sweeps in one process: members, vmapped batches, failures and the table."""
 
 import csv
 import pathlib
@@ -13,7 +13,6 @@ from helpers import QUICK, as_flags, assert_same_runs, ford, metrics, qlda, snap
 from sample_games import Doors
 
 import qlda_jax
-from qlda_jax._util import compiling as batching
 from qlda_jax.sweeps.grid import Member
 from qlda_jax.sweeps.results import Outcome, summarize
 
@@ -41,9 +40,6 @@ def test_a_member_is_an_ordinary_run(tmp_path, capsys, quick_run):
 def test_a_vmapped_member_starts_as_it_does_alone_and_ignores_the_others(tmp_path, monkeypatch):
     brief = {**QUICK, "num_replays": 1, "passes_per_replay": 1}
     qlda_jax.train("lighthouse", tmp_path / "alone", seed=1, **brief)
-    sizes, run = [], batching.Cohort._run
-    spy = lambda self, key, calls: sizes.append(len(calls)) or run(self, key, calls)  # noqa: E731
-    monkeypatch.setattr(batching.Cohort, "_run", spy)
     results = {
         name: qlda_jax.sweep("lighthouse", tmp_path / name, axes, members_per_device=3, **brief)
         for name, axes in {
@@ -52,7 +48,8 @@ def test_a_vmapped_member_starts_as_it_does_alone_and_ignores_the_others(tmp_pat
         }.items()
     }
     assert [bool(row["failure"]) for row in results["a"].members] == [True, False, False]
-    assert max(sizes) == 3
+    seconds = {row["update_seconds"] for row in results["a"].members[1:]}
+    assert len(seconds) == 1  # They shared one call.
     member = tmp_path / "a/seed=1,value_rate=0.01"
     assert_same_runs(member, tmp_path / "b" / member.name)
     assert metrics(member) == [pytest.approx(metrics(tmp_path / "alone")[0], rel=1e-3)]
@@ -60,10 +57,11 @@ def test_a_vmapped_member_starts_as_it_does_alone_and_ignores_the_others(tmp_pat
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), ours, alone)
 
 
-def test_a_vmapped_sweep_of_an_outside_game_resumes_grows_and_extends(tmp_path):
+@pytest.mark.parametrize("game", [Doors, "lighthouse"])
+def test_a_sweep_of_several_per_device_resumes_grows_and_extends(tmp_path, game):
     def sweep(name, seeds, **more):
         options = {**LIGHT, "members_per_device": 3, **more}
-        return qlda_jax.sweep(Doors, tmp_path / name, {"seed": seeds}, **options)
+        return qlda_jax.sweep(game, tmp_path / name, {"seed": seeds}, **options)
 
     def interrupt(member, row):
         if member.swept["seed"] == 1:
@@ -77,24 +75,6 @@ def test_a_vmapped_sweep_of_an_outside_game_resumes_grows_and_extends(tmp_path):
     for seed in range(3):
         assert_same_runs(*(tmp_path / f"{x}/seed={seed}" for x in ("calm", "hit")), agent=PAIRS)
     assert [m["train_episodes"] for m in sweep("hit", [0, 1], num_replays=4).members] == [80, 80]
-
-
-def test_a_run_that_is_behind_catches_up_before_the_others_go_on():
-    first, second = (batching.Program(f, 0) for f in (lambda x: x + 1, lambda x: x * 10))
-    cohort, results = batching.Cohort(3, jax.devices()[:1], 3, threading.Event()), {}
-
-    def member(repeats):
-        with cohort.seat():
-            x = np.float32(0)
-            for _ in range(repeats):
-                x = first(x)
-            results[repeats] = second.timed(x)
-
-    threads = [threading.Thread(target=member, args=(n,)) for n in (1, 2, 4)]
-    for method in (threading.Thread.start, threading.Thread.join):
-        list(map(method, threads))
-    assert {n: x for n, (x, _) in results.items()} == {1: 10, 2: 20, 4: 40}
-    assert len({seconds for _, seconds in results.values()}) == 1  # They shared one call.
 
 
 def test_changes_and_second_processes_are_refused_before_anything_is_written(tmp_path):

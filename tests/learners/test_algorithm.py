@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
-
 from qlda_jax.agents.catalog import make_agent
+from qlda_jax.learners.optimizers import Batch, Objective, Rates, update
+
 from qlda_jax.data.episodes import Steps
 from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.learners.optimizers import Batch, Objective, Rates, update
 from qlda_jax.runs.kinds import make_config
 from qlda_jax.runs.snapshot import initialize
 from qlda_jax.text.bags import Bag, Sides

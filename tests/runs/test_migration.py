@@ -1,4 +1,4 @@
-"""What a release stored, every later release opens. The files in data/ are never rewritten."""
+"""What a release stored, every later release opens. The files in stored/ are never rewritten."""
 
 import json
 import pathlib
@@ -8,8 +8,8 @@ import pytest
 from helpers import metrics
 
 import qlda_jax
+from qlda_jax._util.settings import own_settings
 from qlda_jax.runs.directory import FORMAT_VERSION
-from qlda_jax.runs.kinds import settings_of
 
 DATA = pathlib.Path(__file__).parents[1] / "stored"
 
@@ -26,7 +26,7 @@ def test_a_stored_run_acts_as_it_did_and_can_be_extended(tmp_path, version):
     assert qlda_jax.evaluate(run)["return_mean"] == 10
 
     rows, config = metrics(run), json.loads((run / "config.json").read_text())
-    settings = {name: config[name] for name in settings_of("game") if name in config}
+    settings = own_settings(qlda_jax.Config, config)
     qlda_jax.train(folder / "ford.yaml", run, **settings | {"num_replays": len(rows) + 1})
     assert metrics(run)[:-1] == rows
 
@@ -35,7 +35,7 @@ def test_a_run_begun_in_format_1_resumes_under_the_defaults_of_its_day(tmp_path)
     folder = shutil.copytree(DATA / "format_1", tmp_path / "stored")
     stored = json.loads((folder / "run/config.json").read_text())
     changed = ("temperature", "bonus")
-    command = {n: stored[n] for n in settings_of("game") if n in stored and n not in changed}
+    command = {n: stored[n] for n in own_settings(qlda_jax.Config, stored) if n not in changed}
     for more in (1, 2):
         longer = {"num_replays": stored["num_replays"] + more}
         qlda_jax.train(folder / "ford.yaml", folder / "run", **command | longer)
