@@ -13,6 +13,7 @@ import jax.numpy as jnp
 
 from qlda_jax.text.bags import Bag
 
+STEP_RULES = ("scaled", "fixed", "line_search")
 _SHRINK = 0.5  # The line search's η.
 _STEP_RANGE = (1e-12, 1e6)  # Ends a search that rounding would never satisfy, or never stop.
 _MAX_EXPONENT = 3.0
@@ -86,12 +87,24 @@ def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
     return _descend(how, *jax.tree.map(jnp.asarray, (evidence, alpha)))
 
 
+def descend_with_autodiff(
+    emission: jax.Array, counts: jax.Array, alpha: jax.Array, how: Inference
+) -> jax.Array:
+    """`descend` on `emission` `[K, W]`, with derivatives of any mode and order.
+
+    Its gradient is slower. It also follows a searched step's dependence on the counts and α,
+    which `descend` holds constant as the paper does.
+    """
+    return _forward(how, Evidence(emission, emission.T, counts), alpha, autodiff=True)[0]
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _descend(how: Inference, evidence: Evidence, alpha: jax.Array) -> jax.Array:
     return _forward(how, evidence, alpha)[0]
 
 
-def _forward(how: Inference, evidence: Evidence, alpha: jax.Array) -> tuple:
+def _forward(how: Inference, evidence: Evidence, alpha: jax.Array, autodiff: bool = False) -> tuple:
+    exp = jnp.exp if autodiff else _flat_exp  # Autodiff cannot pass through a custom_vmap.
     (emission, _, counts), pseudocounts = evidence, alpha - 1
     first_step = _first_step(how, counts, alpha)
 
@@ -107,8 +120,11 @@ def _forward(how: Inference, evidence: Evidence, alpha: jax.Array) -> tuple:
             )
         kept = _Iterates(theta, ascent, word_probs, step if searches else None)
         logits += step * ascent
-        # An unlimited move can round a topic to 0, from which only its logit can return.
-        theta = _limited(theta, step * ascent) if how.rule == "scaled" else jax.nn.softmax(logits)
+        if how.rule == "scaled":
+            theta *= exp(jnp.clip(step * ascent, -_MAX_EXPONENT, _MAX_EXPONENT))
+            theta /= theta.sum()
+        else:  # An unlimited move can round a topic to 0, from which only its logit can return.
+            theta = jax.nn.softmax(logits)
         return (theta, logits, step), kept
 
     zeros = jnp.zeros(len(alpha), emission.dtype)
@@ -162,11 +178,6 @@ def _first_step(how: Inference, counts: jax.Array, alpha: jax.Array) -> jax.Arra
     return how.step_size / (jnp.ones_like(weight) if how.rule == "fixed" else weight)
 
 
-def _limited(theta: jax.Array, move: jax.Array) -> jax.Array:
-    moved = theta * _flat_exp(jnp.clip(move, -_MAX_EXPONENT, _MAX_EXPONENT))
-    return moved / moved.sum()
-
-
 @jax.custom_batching.custom_vmap
 def _flat_exp(x: jax.Array) -> jax.Array:
     """exp over all vmapped axes as one. On a CPU, XLA leaves a short last axis unvectorised."""
@@ -192,7 +203,7 @@ def _search(
     smoothed: jax.Array,
 ) -> jax.Array:
     """Returns the step that lines 9 to 17 of Algorithm 3 accept, with Ψ = ½‖·‖₁²."""
-    theta = jax.nn.softmax(logits)
+    theta, longest = jax.nn.softmax(logits), jnp.minimum(step / _SHRINK, _STEP_RANGE[1])
 
     def curvature(weights: jax.Array, relative_change: jax.Array) -> jax.Array:
         # f(new) − f(old) − ∇f·(new − old), in a form that float32 does not cancel away.
@@ -205,12 +216,13 @@ def _search(
         excess += curvature(pseudocounts, change / smoothed)
         return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])
 
-    def trial(step: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return step, too_long(step)
+    def trial(share: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return share, too_long(share * longest)
 
-    # The verdict is carried, because under vmap a loop's condition runs twice per turn.
-    longer = trial(jnp.minimum(step / _SHRINK, _STEP_RANGE[1]))
-    return jax.lax.while_loop(lambda x: x[1], lambda x: trial(x[0] * _SHRINK), longer)[0]
+    # The verdict is carried, because under vmap a loop's condition runs twice per turn. The step
+    # is not, because reverse mode cannot pass through the loop.
+    first = trial(jnp.ones_like(longest))
+    return longest * jax.lax.while_loop(lambda x: x[1], lambda x: trial(x[0] * _SHRINK), first)[0]
 
 
 def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
