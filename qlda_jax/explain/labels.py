@@ -11,7 +11,8 @@ import numpy as np
 
 from qlda_jax._util.printable import shorten
 from qlda_jax.explain.evidence import Usage
-from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
+from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.tf_idf import idf, unit_tf_idf
 from qlda_jax.text.words import is_telling, locate
 
 _MOST_CHARACTERS, _MOST_PARTS, _MOST_TOKENS = 80, 10, 5
@@ -69,7 +70,7 @@ def label_topics(
 
 
 def _fold_copies(has: Any, usage: Usage) -> np.ndarray:
-    vectors = unit_tf_idf(has, np.log((1 + len(usage.ids)) / (1 + has.sum(0))) + 0.1)
+    vectors = unit_tf_idf(has, idf(has.sum(0), len(usage.ids), smooth=True) + 0.1)
     led = np.arange(usage.theta.shape[1])[:, None] == usage.theta.argmax(1)  # [K, D]
     original = np.arange(len(led))
     kept: list[tuple[int, np.ndarray]] = []

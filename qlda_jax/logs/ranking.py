@@ -13,7 +13,8 @@ from qlda_jax.runs.config import LogsConfig
 from qlda_jax.runs.directory import RunDirectory
 from qlda_jax.runs.loop import Workdir
 from qlda_jax.runs.policy.reasons import Reasons
-from qlda_jax.text.corpus import Corpus, counts_of, unit_tf_idf
+from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.tf_idf import idf, unit_tf_idf
 
 _NUM_PROBES = 200
 _RARE_SHARE = 0.05
@@ -112,8 +113,9 @@ class _Logged:
 
     def __init__(self, corpus: Corpus, taken: np.ndarray) -> None:
         counts = counts_of(corpus)[taken]
-        self._corpus, self._most_rare = corpus, 1 + np.log(1 + len(taken))
-        self._rarity = self._most_rare - np.log(1 + (counts > 0).sum(0))
+        # The last stands for any word that no reply has.
+        rarity = 1 + idf(np.append((counts > 0).sum(0), 0), len(taken), smooth=True)
+        self._corpus, self._rarity, self._most_rare = corpus, rarity[:-1], rarity[-1]
         self._vectors = unit_tf_idf(counts, self._rarity)
         probes = self._vectors[:: -(-len(taken) // _NUM_PROBES)]
         # The closest of all is the probe itself.

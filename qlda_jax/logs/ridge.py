@@ -1,15 +1,17 @@
-"""The baseline: ridge regression on the tf-idf of all that an episode has said so far."""
+"""Ridge regression, and the baseline that uses it on the tf-idf of all said so far."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
 from qlda_jax.logs.dataset import Dataset, Part
 from qlda_jax.text.bags import ranges
-from qlda_jax.text.corpus import counts_of, unit_tf_idf
+from qlda_jax.text.corpus import counts_of
+from qlda_jax.text.tf_idf import idf, unit_tf_idf
 
 MOST_EPISODES = 50_000
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e4)
@@ -18,6 +20,21 @@ _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e4)
 class _Cases(NamedTuple):
     counts: scipy.sparse.csr_array
     returns: np.ndarray
+
+
+def solve(gram: Any, moment: np.ndarray, penalty: float) -> np.ndarray:
+    """Returns the w that minimises ‖Xw − y‖² + penalty ‖w‖².
+
+    Args:
+      gram: XᵀX `[F, F]`: an array, or a SciPy `LinearOperator` where that would be too large.
+      moment: Xᵀy `[F]`; with an array, also `[F, M]` for M targets.
+      penalty: Above 0.
+    """
+    ridge = penalty * scipy.sparse.eye_array(len(moment))
+    if isinstance(gram, np.ndarray):
+        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram + ridge), moment)
+    system = gram + scipy.sparse.linalg.aslinearoperator(ridge)
+    return scipy.sparse.linalg.cg(system, moment, rtol=1e-4)[0]
 
 
 def predict(dataset: Dataset, discount: float, steps: list[int]) -> list[np.ndarray]:
@@ -60,15 +77,16 @@ def _case_maker(part: Part, discount: float, most: int | None) -> Callable[[int]
 def _fit(train: _Cases, validation: _Cases, test: _Cases) -> np.ndarray:
     if not len(train.returns) or not train.counts.shape[1]:
         return np.full(len(test.returns), train.returns.mean() if len(train.returns) else 0.0)
-    rarity = 1 + np.log((1 + len(train.returns)) / (1 + (train.counts > 0).sum(0)))
+    rarity = 1 + idf((train.counts > 0).sum(0), len(train.returns), smooth=True)
     x, held_out, unseen = (unit_tf_idf(c.counts, rarity) for c in (train, validation, test))
     centre, mean = x.mean(0), train.returns.mean()
     centred = scipy.sparse.linalg.LinearOperator(
         x.shape, lambda w: x @ w - centre @ w, lambda y: x.T @ y - centre * y.sum()
     )
-    best, least, gains = np.zeros(x.shape[1]), np.inf, train.returns - mean
+    gram, moment = centred.H @ centred, centred.H @ (train.returns - mean)
+    best, least = np.zeros(x.shape[1]), np.inf
     for penalty in reversed(_PENALTIES):
-        weights, *_ = scipy.sparse.linalg.lsqr(centred, gains, penalty**0.5, 1e-4, 1e-4)
+        weights = solve(gram, moment, penalty)
         error = np.sum((held_out @ weights - centre @ weights + mean - validation.returns) ** 2)
         if error >= least:
             break

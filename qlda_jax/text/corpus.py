@@ -144,16 +144,6 @@ def texts_of(met: Sides[Corpus]) -> Sides[list[str]]:
     return Sides(*(list(side.ids) for side in met))
 
 
-def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:
-    """Returns sparse `counts` `[texts, words]`, weighted and scaled to rows of length 1."""
-    # In place: sparse broadcasting would make several copies.
-    weighted = counts.tocsr().astype(float)
-    weighted.data *= rarity[weighted.indices]
-    lengths = np.sqrt((weighted**2).sum(1)).clip(1e-9)
-    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
-    return weighted
-
-
 def counts_of(corpus: Corpus) -> Any:
     """Returns the word counts of a corpus's texts, as a sparse array `[texts, words]`."""
     import scipy.sparse

@@ -6,8 +6,9 @@ Axes: N steps, F features, M targets.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.special
+
+from qlda_jax.logs import ridge
 
 _NUM_FOLDS = 5
 _PENALTIES = (0.1, 10.0, 100.0, 1e3, 1e4)
@@ -39,8 +40,7 @@ def residuals(features: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> 
     for (x, y, rows), own in zip(parts, grams, strict=True):
         for errors, penalty in zip(left, _PENALTIES, strict=False):
             # Rounding in single precision grows with the number of steps.
-            system = gram - own + (penalty + 1e-4 * len(fold)) * np.eye(len(own))
-            weights = scipy.linalg.cho_solve(scipy.linalg.cho_factor(system), moment - x.T @ y)
+            weights = ridge.solve(gram - own, moment - x.T @ y, penalty + 1e-4 * len(fold))
             errors[rows] -= x @ weights.astype(np.float32)
     return left[np.sum(left**2, 1).argmin(0), :, np.arange(targets.shape[1])].T
 
