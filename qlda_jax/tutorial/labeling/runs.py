@@ -19,6 +19,7 @@ from qlda_jax.runs import checkpoints
 from qlda_jax.runs.api import trusted_config
 from qlda_jax.runs.config import LabelConfig
 from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.label_arrays import upgrade_label_arrays
 from qlda_jax.runs.loop import Course, Row, Source, Workdir, conduct
 from qlda_jax.runs.snapshot import check_finite
 from qlda_jax.text.tokens import make_tokenizer
@@ -237,12 +238,7 @@ class _LabelCourse(Course):
 def _restored(
     checkpoint: checkpoints.Checkpoint, blank: dict[str, loop.Learner]
 ) -> dict[str, loop.Learner]:
-    """Returns the stored learners. A policy stored with fewer features gives the rest no weight."""
-    arrays = dict(checkpoint.arrays)
-    for name, stored in checkpoint.arrays.items():
-        if name.endswith("policy-weights") and (own := blank.get(name.partition("-")[0])):
-            missing = max(0, len(own.params["policy"]["weights"]) - len(stored))
-            arrays[name] = np.pad(stored, ((0, missing), (0, 0)))
+    arrays = upgrade_label_arrays(checkpoint.arrays)
     return checkpoint._replace(arrays=arrays).fill(jax.eval_shape(lambda: blank))
 
 

@@ -46,8 +46,8 @@ _WARM_PHRASE = 3
 class _Classifying(Task):
     """A sequence is a sentence, an item is a word, and the model classifies the whole."""
 
-    def encode(self, model: Params, x: jax.Array, example: Example) -> tuple[jax.Array, jax.Array]:
-        return x[:, 0], dense(model["words"], x[:, 0])
+    def encode(self, model: Params, x: jax.Array, example: Example) -> jax.Array:
+        return x[:, 0]
 
     def arrange(self, rows: Rows, members: Sequence[int]) -> list[Items]:
         return [
@@ -146,18 +146,18 @@ class Distill(_Classifying):
     def play(
         self, params: Params, encoded: Any, example: Example, push: jax.Array, weight: jax.Array
     ) -> Play:
-        lstm, classes = params["model"]["words"], params["model"]["classes"]["weights"]
+        lstm, classes = params["model"]["words"], params["model"]["classes"]["kernel"]
 
         def step(cell: Cell, inputs: tuple) -> tuple[Cell, tuple[jax.Array, jax.Array]]:
-            x, projected, real, push = inputs
-            read = advance(lstm, cell, projected)
+            x, real, push = inputs
+            read = advance(lstm, cell, x)
             # How far the word would move the verdict and the cell, which is not linear in x.
             moved = jnp.stack([((read[1] - cell[1]) @ classes).std(), (read[0] - cell[0]).std()])
             effect = _EFFECT_SCALE * (jnp.log(moved + 0.01) + 2)
             logits, keep = choose(params["policy"], [*cell, x, effect], push, jnp.array([0.0, 1.0]))
             return either(real & (keep == 1), read, cell), (logits, keep)
 
-        (_, h), decided = jax.lax.scan(step, blank(lstm), (*encoded, example.real, push))
+        (_, h), decided = jax.lax.scan(step, blank(lstm), (encoded, example.real, push))
         deleted = jnp.sum(example.real * (1 - decided[1])) / example.real.sum().clip(1)
         shape = -weight * jnp.abs(deleted - _WANTED_SHARE)
         return self._judged(params["model"], h, example, decided, shape)
@@ -206,18 +206,18 @@ class Phrases(_Classifying):
         length = example.real.sum().clip(1)
 
         def step(carry: Any, inputs: Any) -> Any:
-            (word, phrase, size), (time, projected, push) = carry, inputs
-            word = advance(inner, word, projected)
+            (word, phrase, size), (time, x, push) = carry, inputs
+            word = advance(inner, word, x)
             # A new policy cuts as the warm start did.
             prior = jnp.array([0.0, 1.0]) * (size + 1.5 - _WARM_PHRASE)
             logits, choice = choose(params["policy"], [*phrase, *word], push, prior)
             ends = (time == length - 1) | ((choice == 1) & (time < length))
-            phrase = either(ends, advance(outer, phrase, dense(outer, word[1])), phrase)
+            phrase = either(ends, advance(outer, phrase, word[1]), phrase)
             word = either(ends, blank(inner), word)
             return (word, phrase, (size + 1) * ~ends), (logits, choice)
 
         time, start = jnp.arange(len(push)), (blank(inner), blank(outer), 0)
-        (_, (_, h), _), decided = jax.lax.scan(step, start, (time, encoded[1], push))
+        (_, (_, h), _), decided = jax.lax.scan(step, start, (time, encoded, push))
         rate = (1 + jnp.sum(decided[1] * (time < length - 1))) / length
         return self._judged(params["model"], h, example, decided, -weight * (rate + 0.1 / rate))
 
