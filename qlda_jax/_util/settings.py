@@ -15,6 +15,7 @@ from qlda_jax._util.errors import QldaError
 
 PLUGIN = "python:MODULE:FACTORY"
 TOKENIZERS = ("standard", "split_underscores", "chinese", "japanese", PLUGIN)
+STEP_RULES = ("scaled", "fixed", "line_search")
 
 
 def setting(

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from qlda_jax._util.settings import setting
+from qlda_jax._util.settings import STEP_RULES, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ class QLdaSettings(SizeSettings):
     step_rule: str = setting(
         "scaled",
         "Mirror descent's step: scaled to the text, fixed (Algorithm 2) or searched (Algorithm 3).",
-        choices=("scaled", "fixed", "line_search"),
+        choices=STEP_RULES,
     )
     step_size: float = setting(1.0, "Mirror descent's step size (δ).", positive=True)
     smoothing: float = setting(

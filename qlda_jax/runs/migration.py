@@ -1,6 +1,7 @@
 """Turns what run directories of formats 1 and 2 hold into today's. No other code knows them."""
 
 import pathlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 
 # What format 1 did without a setting for it.
 _IMPLIED_IN_FORMAT_1 = {"tokenizer": "split_underscores", "word_rate": 0.0, "initial_chain": 0.0}
+# The LSTMs of label runs held their gates side by side in this order, and added these as they ran.
+_GATE_OFFSETS = {"f": 2.0, "i": -1.0, "o": 0.0, "g": 0.0}
+_LABEL_WEIGHTS = re.compile("(ours|baseline)-.*-weights")
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,4 +40,19 @@ def read_arrays(checkpoint: pathlib.Path, multiprocessing: Any) -> dict[str, np.
 
 def arrays(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Returns those arrays under today's names and shapes."""
-    return stored
+    arrays = dict(stored)
+    lstms = [name.removesuffix("-recurrent") for name in stored if name.endswith("-recurrent")]
+    for lstm in lstms:
+        fused = (arrays.pop(f"{lstm}-{part}") for part in ("weights", "recurrent", "bias"))
+        gates = zip(*(np.split(x, len(_GATE_OFFSETS), -1) for x in fused), strict=True)
+        for (gate, offset), (of_input, of_h, bias) in zip(_GATE_OFFSETS.items(), gates, strict=True):
+            arrays[f"{lstm}-i{gate}-kernel"], arrays[f"{lstm}-h{gate}-kernel"] = of_input, of_h
+            arrays[f"{lstm}-h{gate}-bias"] = bias + offset * ("optimizer_state" not in lstm)
+    distills = bool(lstms) and all(lstm.endswith("-words") for lstm in lstms)
+    for name in [name for name in arrays if _LABEL_WEIGHTS.fullmatch(name)]:
+        kernel = arrays.pop(name)
+        if distills and name.endswith("policy-weights"):  # It has two more features today.
+            inputs, units = (len(stored[f"{lstms[0]}-{part}"]) for part in ("weights", "recurrent"))
+            kernel = np.pad(kernel, ((0, 2 * units + inputs + 2 - len(kernel)), (0, 0)))
+        arrays[name.removesuffix("weights") + "kernel"] = kernel
+    return arrays

@@ -81,7 +81,7 @@ def apply_labels(
             f"the run's vectors had {facts['pretrained_size']} dimensions, and these do not"
         )
     blank = loop.new_learner(task, len(facts["words"]), facts["pretrained_size"], 0)
-    best = _restored(checkpoint, {"ours": blank})["ours"].best
+    best = checkpoint.fill(jax.eval_shape(lambda: {"ours": blank}))["ours"].best
     batches = Batches(sequences, lexicon, config.batch_size)
     found = task.describe(
         rows, batches, loop.label_all(task, best, jax.device_put(lexicon.pretrained), batches, None)
@@ -159,7 +159,8 @@ class _LabelTrainer(Trainer):
         sizes = (len(self._words), self._pretrained.shape[1], self._config.seed)
         learners = {name: loop.new_learner(task, *sizes) for name, task in self._tasks.items()}
         if checkpoint := checkpoints.newest(directory.checkpoints):
-            return _State(_restored(checkpoint, learners), tuple(checkpoint.facts["metrics"]))
+            stored = checkpoint.fill(jax.eval_shape(lambda: learners))
+            return _State(stored, tuple(checkpoint.facts["metrics"]))
         return _State(learners, ())
 
     def step(self, state: _State, schedule: range) -> _State:
@@ -231,18 +232,6 @@ class _LabelTrainer(Trainer):
             return loop.label_all(self._tasks[name], params, self._pretrained, batches, labels)
 
         return run
-
-
-def _restored(
-    checkpoint: checkpoints.Checkpoint, blank: dict[str, loop.Learner]
-) -> dict[str, loop.Learner]:
-    """Returns the stored learners. A policy stored with fewer features gives the rest no weight."""
-    arrays = dict(checkpoint.arrays)
-    for name, stored in checkpoint.arrays.items():
-        if name.endswith("policy-weights") and (own := blank.get(name.partition("-")[0])):
-            missing = max(0, len(own.params["policy"]["weights"]) - len(stored))
-            arrays[name] = np.pad(stored, ((0, missing), (0, 0)))
-    return checkpoint._replace(arrays=arrays).fill(jax.eval_shape(lambda: blank))
 
 
 def _group(config: LabelConfig) -> str:
