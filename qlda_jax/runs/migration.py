@@ -1,7 +1,6 @@
 """Turns what run directories of formats 1 and 2 hold into today's. No other code knows them."""
 
 import pathlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 _IMPLIED_IN_FORMAT_1 = {"tokenizer": "split_underscores", "word_rate": 0.0, "initial_chain": 0.0}
 # The LSTMs of label runs held their gates side by side in this order, and added these as they ran.
 _GATE_OFFSETS = {"f": 2.0, "i": -1.0, "o": 0.0, "g": 0.0}
-_LABEL_WEIGHTS = re.compile("(ours|baseline)-.*-weights")
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,6 +38,8 @@ def read_arrays(checkpoint: pathlib.Path, multiprocessing: Any) -> dict[str, np.
 
 def arrays(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Returns those arrays under today's names and shapes."""
+    if not any(name.startswith("ours-") for name in stored):  # Only a label run has those.
+        return stored
     arrays = dict(stored)
     lstms = [name.removesuffix("-recurrent") for name in stored if name.endswith("-recurrent")]
     for lstm in lstms:
@@ -49,7 +49,7 @@ def arrays(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             arrays[f"{lstm}-i{gate}-kernel"], arrays[f"{lstm}-h{gate}-kernel"] = of_input, of_h
             arrays[f"{lstm}-h{gate}-bias"] = bias + offset * ("optimizer_state" not in lstm)
     distills = bool(lstms) and all(lstm.endswith("-words") for lstm in lstms)
-    for name in [name for name in arrays if _LABEL_WEIGHTS.fullmatch(name)]:
+    for name in [name for name in arrays if name.endswith("-weights")]:
         kernel = arrays.pop(name)
         if distills and name.endswith("policy-weights"):  # It has two more features today.
             inputs, units = (len(stored[f"{lstms[0]}-{part}"]) for part in ("weights", "recurrent"))
