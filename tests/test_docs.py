@@ -4,7 +4,7 @@ import pathlib
 import re
 
 import pytest
-from helpers import QUICK, qlda
+from helpers import QUICK, ford, qlda, write_story
 
 import qlda_jax
 from qlda_jax.cli import main
@@ -13,8 +13,9 @@ ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+def example(page, language, number=0):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)[number]
 
 
 def test_the_story(tmp_path, capsys):
@@ -30,8 +31,40 @@ def test_the_game_and_the_agent(tmp_path, monkeypatch):
     assert summary["return_mean"] == 1
 
 
+def test_the_game_made_of_arrays(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "corridor.py").write_text(example("games.md", "python", 1))
+    (tmp_path / "pairs.py").write_text(example("agents.md", "python"))
+    assert qlda(capsys, "check", "--game=python:corridor:Corridor")[0] == 0
+    summary = qlda_jax.train("python:corridor:Corridor", "run", agent="python:pairs:make", **QUICK)
+    assert summary["return_mean"] == 1 > summary["random_return"]
+
+
+def test_a_whole_run_as_one_function():
+    code = example("library.md", "python")
+    # Eight runs take long here. test_algorithm.py runs three.
+    exec(code.replace("jax.jit(jax.vmap(train))(", "jax.eval_shape(jax.vmap(train), "), names := {})
+    assert names["returns"].shape == (8, 100)
+
+
+def test_topic_inference():
+    exec(example("library.md", "python", 1), names := {})
+    assert names["theta"].argmax(1).tolist() == [0, 1]
+    assert (names["slopes"][:, 0, 0] > 0).all()
+
+
+def test_the_learner(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = example("library.md", "python", 2).replace('"lighthouse"', "story")
+    story = ford() | {"max_steps": 1}
+    story["passages"]["bank"]["choices"].reverse()
+    exec(code, names := {"story": write_story(tmp_path, story), "__name__": __name__})
+    assert names["summary"]["return_mean"] == pytest.approx(0.7 * 10 - 0.3 * 10, abs=1)
+    assert "Learning" in qlda_jax.report("runs/own").read_text()
+
+
 def test_the_optimiser(capsys):
-    exec(example("model.md", "python"))
+    exec(example("library.md", "python", 3))
     assert capsys.readouterr().out == "[1. 1.]\n"
 
 

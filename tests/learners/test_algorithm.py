@@ -1,33 +1,73 @@
-"""The training step lowers for accelerators. This needs none, and runs nothing on one."""
+"""The pure core: `init`, `step` and `evaluate` under jit, vmap and scan."""
+
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
-from qlda_jax.agents.catalog import make_agent
-from qlda_jax.learners.optimizers import Batch, Objective, Rates, update
+from helpers import QUICK, SAVING_JOHN, assert_same_trees, ford, metrics, write_story
 
-from qlda_jax.data.episodes import Steps
-from qlda_jax.learners.acting import fresh_minds
-from qlda_jax.runs.kinds import make_config
-from qlda_jax.runs.snapshot import initialize
-from qlda_jax.text.bags import Bag, Sides
+import qlda_jax
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_an_update_lowers_for_cuda_and_tpu_and_keeps_its_shapes(recipe):
-    config = make_config({"recipe": recipe})
-    agent = make_agent(config)
-    state = initialize(agent, config.optimizer, Sides(16, 16), 2, 0)
-    bank = Bag(np.zeros((5, 8), np.int32), np.ones((5, 8), np.float32))
-    ids, numbers = np.zeros((4, 2), np.int32), np.zeros((4, 2), np.float32)
-    steps = Steps(ids, np.stack([ids] * 3, -1), ids, numbers, ids > 0, ids > 0)
-    batch = Batch(steps, numbers, numbers, np.ones((4, 2, 8), bool))
-    fixed = (Rates(0.1, 0.1, 0.1, 0.1), Objective(1.0, 0.1), Sides(bank, bank))
-    step = jax.jit(update.function, static_argnums=(0, 1, 2))
-    exported = jax.export.export(step, platforms=["cuda", "tpu"])(
-        agent, config.optimizer, 2, *state, *fixed, fresh_minds(agent, 2).memory, batch
-    )
-    shapes = [
-        [(x.shape, x.dtype) for x in xs] for xs in (exported.out_avals, jax.tree.leaves(state))
-    ]
-    assert shapes[0][:-1] == shapes[1]
+def trainer(algorithm, num_replays):
+    def train(key):
+        state, _ = jax.lax.scan(
+            lambda state, _: algorithm.step(state), algorithm.init(key), length=num_replays
+        )
+        return algorithm.evaluate(state, key, 100)
+
+    return jax.jit(jax.vmap(train))
+
+
+@pytest.mark.skipif(not SAVING_JOHN.exists(), reason="needs Saving John as a story")
+def test_vmapped_seeds_learn_saving_john():
+    algorithm = qlda_jax.make_algorithm(SAVING_JOHN, num_replays=10, episodes_per_replay=50)
+    keys = jax.random.split(jax.random.key(0), 3)
+    lowered = trainer(algorithm, 10).lower(keys)
+    returns = lowered.compile({"xla_backend_optimization_level": 1})(keys)
+    np.testing.assert_array_equal(returns, np.full((3, 100), 20))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"recipe": "paper"}]
+    + [
+        {"agent": agent, "learner": learner}
+        for agent in ("qlda", "drrn", "ma_dqn", "minerva")
+        for learner in ("q_learning", "reinforce")
+    ],
+    ids=lambda settings: "-".join(settings.values()),
+)
+def test_whole_runs_lower_for_accelerators_without_a_callback(settings):
+    algorithm = qlda_jax.make_algorithm("lighthouse", episodes_per_replay=50, **settings)
+    export = jax.export.export(trainer(algorithm, 10), platforms=["cuda", "tpu"])
+    exported = export(jax.random.split(jax.random.PRNGKey(0), 8))
+    assert exported.out_avals[0].shape == (8, 100)
+    assert "callback" not in exported.mlir_module()
+
+
+def test_train_is_a_loop_over_the_same_step(quick_run):
+    settings = {name: QUICK[name] for name in QUICK.keys() - {"eval_episodes"}}
+    algorithm = qlda_jax.make_algorithm("lighthouse", **settings)
+    _, row = algorithm.step(algorithm.init())
+    first = metrics(quick_run)[0]
+    for name in ("behavior_return_mean", "loss", "observation_words", "trained_steps"):
+        assert row[name] == pytest.approx(first[name], rel=1e-3)
+
+
+def test_rates_can_be_vmapped(tmp_path):
+    story = write_story(tmp_path, ford())
+    learner = qlda_jax.QLearning(passes_per_replay=1, updates_per_pass=1)
+    learner = dataclasses.replace(learner, word_rate=0.0)
+    algorithm = qlda_jax.make_algorithm(story, learner=learner, episodes_per_replay=20)
+
+    def values(rate):
+        return algorithm.step(algorithm.init(value_rate=rate))[0].params["values"]
+
+    # Adam's first step has the size of its rate, and U starts at 0.
+    found = jax.jit(jax.vmap(values))(np.array([0.0, 0.01, 0.5]))
+    np.testing.assert_allclose(np.abs(found).max((1, 2)), [0, 0.01, 0.5], rtol=1e-3)
+    assert_same_trees(np.sign(found[1]), np.sign(found[2]))
+    with pytest.raises(qlda_jax.QldaError, match="window is no rate of the learner"):
+        algorithm.init(window=4)

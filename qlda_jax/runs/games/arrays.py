@@ -26,6 +26,7 @@ from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.tokens import make_tokenizer
 
 _MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
+_NO_WORDS: Sides[Iterable[str]] = Sides((), ())
 _init, _step = Compiled(Algorithm.init), Compiled(Algorithm.step)
 
 
@@ -33,7 +34,7 @@ def build_algorithm(
     game: CompiledGame,
     config: Config,
     learning: Learning,
-    words: Sides[Iterable[str]] = Sides((), ()),
+    words: Sides[Iterable[str]] = _NO_WORDS,
 ) -> tuple[Algorithm, Sides[list[str]]]:
     """Returns the algorithm, with room for `words` beside the game's; and all words by their ids."""
     arena, own = Arena.of(game, config.num_copies), Sides(game.observations, game.actions)
@@ -64,9 +65,7 @@ class ArrayTrainer(GameTrainer):
     """Trains with one compiled call per replay."""
 
     def start(self, snapshot: Snapshot | None) -> Progress:
-        known: Any = (
-            Sides(*(side.vocabulary for side in snapshot.corpora)) if snapshot else Sides((), ())
-        )
+        known = Sides(*(side.vocabulary for side in snapshot.corpora)) if snapshot else _NO_WORDS
         self.algorithm, self._words = build_algorithm(self.game, self.config, self.learning, known)
         state = _init(self.algorithm)
         if snapshot:
@@ -76,11 +75,10 @@ class ArrayTrainer(GameTrainer):
     def step(self, progress: Progress, schedule: range) -> Progress:
         started, bounds = time.perf_counter(), np.array([schedule.start, schedule.stop], np.int32)
         state = progress.get()._replace(schedule=bounds)
-        if not progress.metrics and threading.current_thread() is threading.main_thread():
-            # Scoring compiles on another core, while training runs.
-            _step.ready(self.algorithm, state, False)
-            threading.Thread(target=self.player(progress).compile).start()  # type: ignore[attr-defined]
         state, metrics = self.timer(_step, self.algorithm, state)
+        if not progress.metrics and threading.current_thread() is threading.main_thread():
+            # Scoring compiles on another core, while training goes on.
+            threading.Thread(target=self.player(progress).compile).start()  # type: ignore[attr-defined]
         return Progress(lambda: state, self.next_rows(progress.metrics, metrics, started))
 
     def snapshot(self, progress: Progress) -> Snapshot:
