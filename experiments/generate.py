@@ -1,9 +1,11 @@
 """Seeded story generators, for the experiments and the tests."""
 
+import collections
 import itertools
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 _SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
 
@@ -90,3 +92,102 @@ def cue(seed: int, *, distance: int = 3, num_cues: int = 2) -> dict[str, Any]:
             for index, door in enumerate(doors)
         ]
     return {"title": f"Cue {seed}", "start": "start", "max_steps": 20, "passages": passages}
+
+
+def corridor(seed: int, *, length: int = 20) -> dict[str, Any]:
+    """Returns a chain whose end pays 10. At each passage, the other choice ends it for 1."""
+    rng = np.random.default_rng(seed)
+    writer = Writer(rng)
+    onward, back = writer.write(2, 3), writer.write(2, 3)
+    passages = _endings(writer, home=1, **{str(length): 10})
+    for step in range(length):
+        passages[str(step)] = _passage(rng, writer.write(6, 12), {onward: str(step + 1), back: "home"})
+    return _story(f"Corridor {seed}", passages)
+
+
+def passwords(seed: int, *, num_words: int = 30, num_doors: int = 3) -> dict[str, Any]:
+    """Returns doors in a row. One word opens each, and any other ends the episode with nothing."""
+    rng = np.random.default_rng(seed)
+    writer = Writer(rng)
+    words = rng.choice(writer.themes.ravel(), num_words, replace=False)
+    passages = _endings(writer, out=0, **{str(num_doors): 10})
+    for door in range(num_doors):
+        choices = {f"say {word}": "out" for word in words} | {f"say {rng.choice(words)}": str(door + 1)}
+        passages[str(door)] = _passage(rng, writer.write(6, 12), choices)
+    return _story(f"Passwords {seed}", passages)
+
+
+def retry(seed: int, *, chance: float = 0.3, penalty: float = 1000, sure: float = 0) -> dict[str, Any]:
+    """Returns a lock that gives by `chance`, beside a `sure` small reward and a large penalty."""
+    rng = np.random.default_rng(seed)
+    writer = Writer(rng)
+    targets = ({"0": 1 - chance, "in": chance}, "home", "dead")
+    passages = _endings(writer, home=sure, dead=-penalty, **{"in": 10})
+    passages["0"] = _passage(rng, writer.write(4, 12), {writer.write(2, 5): to for to in targets})
+    return _story(f"Retry {seed}", passages)
+
+
+def knocks(seed: int, *, times: int = 4, exact: bool = False) -> dict[str, Any]:
+    """Returns a door that pays 10 after so many knocks, where leaving pays 9. Its text never changes.
+
+    If `exact`, it must then be pushed, and pushing it at any other time pays nothing.
+    """
+    rng = np.random.default_rng(seed)
+    writer = Writer(rng)
+    text, knock, leave, push = writer.write(4, 12), *(writer.write(1, 3) for _ in range(3))
+    passages = _endings(writer, out=9, jammed=0, **{"in": 10})
+    for count in range(times + 2 * exact):
+        after = str(min(count + 1, times + 1)) if exact or count + 1 < times else "in"
+        choices = {knock: after, leave: "out"}
+        choices |= {push: "in" if count == times else "jammed"} if exact else {}
+        passages[str(count)] = _passage(rng, text, choices)
+    return _story(f"Knocks {seed}", passages)
+
+
+def lake(seed: int, *, size: int = 8, holes: float = 0.2, slip: float = 0.0) -> dict[str, Any]:
+    """Returns a grid to cross from corner to corner for 1. Holes end it, and steps cost nothing."""
+    rng = np.random.default_rng(seed)
+    writer, goal = Writer(rng), size * size - 1
+    firm = np.zeros((size, size), bool)
+    while not 0 < (parts := ndimage.label(firm)[0])[0, 0] == parts[-1, -1]:
+        firm = rng.random((size, size)) > holes
+    moves = {"north": (-1, 0), "east": (0, 1), "south": (1, 0), "west": (0, -1)}
+    passages = _endings(writer, hole=0, **{str(goal): 1})
+    for cell in np.flatnonzero(firm.ravel()[:goal]):
+        steps = np.clip(np.add(divmod(cell, size), list(moves.values())), 0, size - 1)
+        ends = [str(row * size + column) if firm[row, column] else "hole" for row, column in steps]
+        choices = {}
+        for index, name in enumerate(moves):
+            to = collections.Counter({ends[index]: 1 - slip})
+            for side in (ends[index - 1], ends[index - 3]) * bool(slip):
+                to[side] += slip / 2
+            choices[f"go {name}"] = dict(to)
+        passages[str(cell)] = _passage(rng, writer.write(6, 12), choices)
+    return _story(f"Lake {seed}", passages)
+
+
+def _endings(writer: Writer, **rewards: float) -> dict[str, Any]:
+    return {name: {"text": writer.write(3, 8), "reward": x} for name, x in rewards.items()}
+
+
+def _passage(rng: np.random.Generator, text: str, choices: dict[str, Any]) -> dict[str, Any]:
+    listed = [{"text": action, "to": to} for action, to in choices.items()]
+    return {"text": text, "choices": [listed[i] for i in rng.permutation(len(listed))]}
+
+
+def _story(title: str, passages: dict[str, Any]) -> dict[str, Any]:
+    return {"title": title, "start": "0", "max_steps": 100, "passages": passages}
+
+
+# Each takes a seed, and a level of difficulty from 0 to 9.
+FAMILIES = {
+    "Corridors": lambda seed, level: corridor(seed, length=13 + 3 * level),
+    "Passwords": lambda seed, level: passwords(seed, num_words=12 + 2 * level, num_doors=3 + level % 2),
+    "Retries": lambda seed, level: retry(
+        seed, chance=0.55 - 0.05 * level, penalty=10 ** (2 + level % 2), sure=level % 3
+    ),
+    "Knocks": lambda seed, level: knocks(seed, times=2 + level // 2, exact=bool(level % 2)),
+    "Lakes": lambda seed, level: lake(seed, size=4 + level // 2),
+    "Mazes": lambda seed, level: maze(seed, reward_scale=100.0 ** (level % 3 - 1)),
+    "Cues": lambda seed, level: cue(seed, distance=1 + level // 2),
+}

@@ -9,7 +9,7 @@ from qlda_jax.runs.config import Config
 from qlda_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from qlda_jax.agents.base import Agent, View, initial_memories, unroll
+    from qlda_jax.agents.base import Agent, View, initial_state, unroll
     from qlda_jax.agents.networks import Drrn, MaDqn, Minerva
     from qlda_jax.agents.qlda import QLda
     from qlda_jax.explain.writing import report
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` and a game's own process never load JAX.
 _HOMES = {
-    "agents.base": ("Agent", "View", "initial_memories", "unroll"),
+    "agents.base": ("Agent", "View", "initial_state", "unroll"),
     "agents.networks": ("Drrn", "MaDqn", "Minerva"),
     "agents.qlda": ("QLda",),
     "explain.writing": ("report",),
@@ -79,7 +79,7 @@ __all__ = [
     "exponentiated_gradient",
     "fit",
     "infer_topics",
-    "initial_memories",
+    "initial_state",
     "label",
     "load",
     "log_gradient",

@@ -29,8 +29,6 @@ class Compiled:
     @functools.cached_property  # Not at import: asking for the backend starts it.
     def _jitted(self) -> Any:
         options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-        if options and jax.config.read("jax_disable_most_optimizations"):
-            options = options | {"xla_backend_optimization_level": 0}
         static = range(self._num_static)
         return jax.jit(self._function, static_argnums=static, compiler_options=options)
 

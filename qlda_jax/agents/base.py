@@ -8,6 +8,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from qlda_jax.agents.history import History
 from qlda_jax.text.bags import Bag, Sides
 
 Params = dict[str, Any]
@@ -20,6 +21,23 @@ class View(NamedTuple):
     observation: Bag  # [W]
     actions: Bag  # [A, W']
     offered: chex.Array  # [A]; True where the action is real
+    hashes: Any = None  # `Sides` of [] and [A], by which repeats are counted
+
+
+class AgentState(NamedTuple):
+    """What an agent carries through an episode."""
+
+    memory: Memory
+    history: History
+
+
+class Reading(NamedTuple):
+    """What an agent makes of one step."""
+
+    q: jax.Array  # [A]; -inf for padding
+    features: Any
+    state: AgentState  # That met the step.
+    hashes: Any
 
 
 class Agent(abc.ABC):
@@ -30,6 +48,8 @@ class Agent(abc.ABC):
 
     # If an action's value depends on no other action, only the chosen one is differentiated.
     independent_actions = True
+    # If above 0, `with_repeats` hears how often texts have come up, to this many times.
+    most_repeats = 0
 
     @abc.abstractmethod
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
@@ -55,6 +75,10 @@ class Agent(abc.ABC):
         """Returns the memory at the start of an episode."""
         return ()
 
+    def with_repeats(self, params: Params, memory: Memory, repeats: Sides[jax.Array]) -> Memory:
+        """Returns what `q_values` gets as its memory, given `History.repeats`."""
+        return memory
+
     def remember(self, params: Params, features: Any, choice: jax.Array) -> Memory:
         """Returns the memory after the action `choice`."""
         return ()
@@ -71,49 +95,53 @@ class Agent(abc.ABC):
 
 
 def read(
-    agent: Agent, params: Params, memory: Memory, first: Any, view: View, seen: Any = None
-) -> tuple[jax.Array, Any]:
-    """Returns Q `[A]`, which is -inf for padding, and the features for `remember`.
-
-    `first` clears the memory. `seen` is the view as the agent looked it up, if it has already.
-    """
-    memory = jax.tree.map(lambda a, b: jnp.where(first, a, b), agent.initial_memory(), memory)
-    seen = agent.look_up(params, view) if seen is None else seen
+    agent: Agent, params: Params, state: AgentState, first: Any, view: View, seen: Any = None
+) -> Reading:
+    """`first` clears the state. `seen` is the view as the agent looked it up, if it has already."""
+    state = jax.tree.map(lambda a, b: jnp.where(first, a, b), initial_state(agent), state)
+    memory, seen = state.memory, agent.look_up(params, view) if seen is None else seen
+    if agent.most_repeats and view.hashes is not None:
+        repeats = state.history.repeats(view.hashes, agent.most_repeats)
+        memory = agent.with_repeats(params, memory, repeats)
     q, features = agent.q_values(params, memory, seen)
     chex.assert_equal_shape([q, view.offered])
-    return jnp.where(view.offered, q, -jnp.inf), features
+    return Reading(jnp.where(view.offered, q, -jnp.inf), features, state, view.hashes)
 
 
-def initial_memories(agent: Agent, num_lanes: int) -> Memory:
-    """Returns the memories `[B, ...]` of episodes that have not begun."""
-    return jax.vmap(agent.initial_memory, axis_size=num_lanes)()
+def advance(agent: Agent, params: Params, reading: Reading, choice: jax.Array) -> AgentState:
+    """Returns the state after a choice."""
+    memory = agent.remember(params, reading.features, choice)
+    return AgentState(memory, reading.state.history.after(reading.hashes, choice))
+
+
+def initial_state(agent: Agent, *lanes: int) -> AgentState:
+    """Returns the state of an episode that has not begun, or of one in each of B lanes."""
+    state = AgentState(agent.initial_memory(), History.blank())
+    return jax.tree.map(lambda x: jnp.full((*lanes, *jnp.shape(x)), x, jnp.result_type(x)), state)
 
 
 def unroll(
     agent: Agent,
     params: Params,
-    memory: Memory,
+    state: AgentState,
     first: chex.Array,
     views: View,
     choice: chex.Array,
     gather: bool = True,
-) -> tuple[Memory, tuple[jax.Array, Any, Memory]]:
+) -> tuple[AgentState, Reading]:
     """Replays steps `[T, B]`: T in time, in each of B lanes.
 
     `gather` looks all steps up beforehand, which pays where a gradient is taken.
-
-    Returns:
-      The last memory; and for each step Q `[T, B, A]`, the features and the memory that met it.
+    Returns the last state, and the readings `[T, B]`.
     """
 
-    def forward(memory: Memory, step: tuple) -> tuple[Memory, tuple]:
-        *reading, choice = step
-        q, features = read(agent, params, memory, *reading)
-        return agent.remember(params, features, jnp.maximum(choice, 0)), (q, features, memory)
+    def forward(state: AgentState, step: tuple) -> tuple[AgentState, Reading]:
+        reading = read(agent, params, state, *step[:-1])
+        return advance(agent, params, reading, jnp.maximum(step[-1], 0)), reading
 
     # Lanes inside time: the other way round, all that is looked up would be transposed twice.
     seen = jax.vmap(jax.vmap(functools.partial(agent.look_up, params)))(views) if gather else None
-    return jax.lax.scan(jax.vmap(forward), memory, (first, views, seen, choice))
+    return jax.lax.scan(jax.vmap(forward), state, (first, views, seen, choice))
 
 
 def taken(values: chex.Array, choice: chex.Array) -> jax.Array:

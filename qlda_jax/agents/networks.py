@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
+from qlda_jax.agents.history import repeat_tables, weigh_repeats
 from qlda_jax.agents.settings import NetworkSettings, SizeSettings
 from qlda_jax.text.bags import Bag, Sides
 
@@ -36,6 +37,9 @@ def _embed(table: jax.Array, text: Bag) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class _Network(NetworkSettings, Agent):
+    def with_repeats(self, params: Params, memory: Memory, repeats: Sides) -> Sides[jax.Array]:
+        return weigh_repeats(params, repeats)
+
     def _init_layers(self, key: jax.Array) -> Params:
         return dict(_Layers(self.num_layers).init(key, jnp.zeros(self.num_topics)))
 
@@ -54,13 +58,15 @@ class Drrn(_Network):
         return {
             "words": Sides(*map(_WORD_INIT, word_keys, shapes)),
             "layers": Sides(*map(self._init_layers, layer_keys)),
+            **repeat_tables(self.most_repeats, Sides(self.num_topics, self.num_topics)),
         }
 
     def look_up(self, params: Params, view: View) -> Sides[jax.Array]:
         return Sides(*map(_embed, params["words"], (view.observation, view.actions)))
 
     def q_values(self, params: Params, memory: Memory, view: Sides) -> tuple[jax.Array, None]:
-        observation, actions = map(self._hidden, params["layers"], view)
+        inputs = map(jnp.add, view, memory) if memory else view
+        observation, actions = map(self._hidden, params["layers"], inputs)
         return actions @ observation, None
 
 
@@ -77,6 +83,7 @@ class MaDqn(_Network):
             "actions": _WORD_INIT(keys[1], (num_actions, vocabulary_sizes.action, units)),
             "layers": self._init_layers(keys[2]),
             "output": jnp.zeros((num_actions, units + 1)),
+            **repeat_tables(self.most_repeats, Sides(units, units + 1)),
         }
 
     def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, None]:
@@ -84,9 +91,10 @@ class MaDqn(_Network):
         known = min(len(view.offered), len(params["output"]))
         actions = jax.tree.map(lambda x: x[:known], view.actions)
         x = jax.vmap(_embed)(params["actions"][:known], actions).sum(0)
-        hidden = self._hidden(params["layers"], x + _embed(params["observation"], view.observation))
-        q = params["output"][:known] @ jnp.append(hidden, 1.0)
-        return jnp.pad(q, (0, len(view.offered) - known)), None
+        seen, tried = memory or (0, 0)
+        x += _embed(params["observation"], view.observation) + seen
+        outputs = jnp.pad(params["output"][:known], ((0, len(view.offered) - known), (0, 0)))
+        return (outputs + tried) @ jnp.append(self._hidden(params["layers"], x), 1.0), None
 
 
 class _Walker(nn.Module):

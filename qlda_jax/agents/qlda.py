@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Params, View
+from qlda_jax.agents.history import repeat_tables, weigh_repeats
 from qlda_jax.agents.settings import QLdaSettings
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
@@ -21,6 +22,7 @@ class QLda(QLdaSettings, Agent):
       topics: Φ_S `[V, S]` and Φ_A `[V', T]`. In training, rows of words not met yet are 0.
       values: U `[T, S]`.
       chain: `[[W_SS, W_SA], [W_AS, W_AA]]` as one matrix `[S + T, S + T]`.
+      repeats: What each count of `History.repeats` adds to α.
 
     W_AS and W_AA start as `initial_chain` times the identity. At W = 0, the gradient of a memory
     that must last several steps is 0 too. Actions are short, so their θ carries it best.
@@ -45,6 +47,7 @@ class QLda(QLdaSettings, Agent):
             "topics": Sides(*map(jnp.zeros, zip(vocabulary_sizes, (num_s, num_t), strict=True))),
             "values": jnp.zeros((num_t, num_s)),
             "chain": jnp.vstack([jnp.zeros((num_s, num_s + num_t)), self.initial_chain * relay]),
+            **repeat_tables(self.most_repeats, self.topic_counts),
         }
         return self.admit_words(params, key, Sides(0, 0), vocabulary_sizes)
 
@@ -67,12 +70,17 @@ class QLda(QLdaSettings, Agent):
     def look_up(self, params: Params, view: View) -> Sides[Evidence]:
         return Sides(*map(evidence_of, params["topics"], (view.observation, view.actions)))
 
+    def with_repeats(self, params: Params, memory: Sides, repeats: Sides) -> Sides[jax.Array]:
+        shifts = weigh_repeats(params, repeats)
+        return jax.tree.map(lambda *terms: jnp.maximum(sum(terms), _MIN_ALPHA), memory, shifts)
+
     def q_values(
         self, params: Params, memory: Sides[jax.Array], view: Sides[Evidence]
     ) -> tuple[jax.Array, Sides[jax.Array]]:
         """Equations 9, 10 and 12. The features are θ of the observation and of each action."""
         observation = descend(view.observation, memory.observation, self.inference)
-        actions = jax.vmap(lambda text: descend(text, memory.action, self.inference))(view.action)
+        axes = (0, 0 if memory.action.ndim > 1 else None, None)
+        actions = jax.vmap(descend, axes)(view.action, memory.action, self.inference)
         q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
         return q, Sides(observation, actions)
 

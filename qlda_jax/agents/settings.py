@@ -15,14 +15,23 @@ class SizeSettings:
 
 
 @dataclasses.dataclass(frozen=True)
-class NetworkSettings(SizeSettings):
+class CountingSettings(SizeSettings):
+    """Of the agents that read how often a text has come up in the episode."""
+
+    most_repeats: int = setting(
+        8, "Times of seeing a passage or taking an action that the agent counts up to.", most=64
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkSettings(CountingSettings):
     """Of DRRN and MA-DQN."""
 
     num_layers: int = setting(2, "Hidden layers of DRRN and MA-DQN.", least=1, most=16)
 
 
 @dataclasses.dataclass(frozen=True)
-class QLdaSettings(SizeSettings):
+class QLdaSettings(CountingSettings):
     """Of Q-LDA."""
 
     num_action_topics: int = setting(0, "Action topics; 0 means as many as num_topics.", most=2000)

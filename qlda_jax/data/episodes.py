@@ -193,13 +193,14 @@ class Lanes:
 
 def own_banks(
     steps: Steps, corpora: Sides[Corpus], num_rows: Sides[int], width: Sides[int]
-) -> tuple[Steps, Sides[Bag]]:
-    """Returns renumbered steps, and banks of just their texts, of at least this shape."""
+) -> tuple[Steps, Sides[Bag], Sides[np.ndarray]]:
+    """Returns renumbered steps, banks of just their texts in at least this shape, and their ids."""
 
-    def side(ids: np.ndarray, corpus: Corpus, num_rows: int, width: int) -> tuple[np.ndarray, Bag]:
+    def side(ids: np.ndarray, corpus: Corpus, num_rows: int, width: int) -> tuple:
         own, real = np.full(ids.shape, -1, np.int32), ids >= 0
         used, own[real] = np.unique(ids[real], return_inverse=True)
-        return own, corpus.take(used, capacity(len(used), num_rows), width)
+        num_rows = capacity(len(used), num_rows)
+        return own, corpus.take(used, num_rows, width), np.resize(used, num_rows)
 
-    ids, banks = zip(*map(side, steps[:2], corpora, num_rows, width), strict=True)
-    return steps._replace(observation=ids[0], actions=ids[1]), Sides(*banks)
+    ids, banks, used = zip(*map(side, steps[:2], corpora, num_rows, width), strict=True)
+    return steps._replace(observation=ids[0], actions=ids[1]), Sides(*banks), Sides(*used)

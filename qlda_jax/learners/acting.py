@@ -11,45 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from qlda_jax.agents.base import Agent, Memory, Params, View, read
+from qlda_jax.agents.base import Agent, AgentState, Params, Reading, View, advance, initial_state, read
 from qlda_jax.envs.arrays import draw
 from qlda_jax.envs.protocol import ArrayTurn
-from qlda_jax.learners.texts import NUM_SLOTS
 
-_NUM_RECENT = 64
 _ROUNDING = 1e-5  # In units of Q.
 BLIND = 1e30  # A temperature at which Q no longer counts.
 
 
 class Exploration(NamedTuple):
-    """The policy softmax((Q + bonus / √(1 + visits)) / temperature). By default it is greedy.
+    """The policy softmax((Q + bonus · novelty) / temperature). By default it is greedy.
 
-    An action already taken at the same text loses up to `repeat_penalty`. Where hidden state or
-    unknown words leave a near-tie, this keeps a deterministic policy from circling for ever.
+    Under a `repeat_penalty`, an action already taken at the same text loses up to that much.
     """
 
     temperature: Any = 0.0
     bonus: Any = None
     repeat_penalty: Any = None
-
-    def push(self, visits: Any, slots: Any) -> Any:
-        """Returns the bonus of the actions in these slots of the table of `visits`."""
-        return 0.0 * slots if self.bonus is None else self.bonus / (1 + visits[slots]) ** 0.5
-
-
-class AgentState(NamedTuple):
-    """What an agent carries through an episode."""
-
-    memory: Memory
-    recent: jax.Array  # The visit slots of its latest choices.
-
-    @classmethod
-    def initial(cls, agent: Agent, *lanes: int) -> "AgentState":
-        """Returns the state of an episode that has not begun, or of one in each of B lanes."""
-        state = cls(agent.initial_memory(), jnp.full(_NUM_RECENT, NUM_SLOTS, jnp.uint32))
-        return jax.tree.map(
-            lambda x: jnp.full((*lanes, *jnp.shape(x)), x, jnp.result_type(x)), state
-        )
 
 
 class Decision(NamedTuple):
@@ -69,9 +47,17 @@ class Actor(struct.PyTreeNode):
     params: Params
     texts: Any = None
 
-    def read(self, memory: Memory, turn: ArrayTurn) -> tuple[jax.Array, Any]:
-        """Returns Q `[A]` and the agent's features."""
-        return read(self.agent, self.params, memory, False, self.texts.view(*turn[:2]))
+    def initial(self, *lanes: int) -> AgentState:
+        """Returns the state of an episode that has not begun, or of one in each of B lanes."""
+        return initial_state(self.agent, *lanes)
+
+    def read(self, state: AgentState, turn: ArrayTurn) -> Reading:
+        """Returns what the agent makes of a turn."""
+        return read(self.agent, self.params, state, False, self.texts.view(*turn[:2]))
+
+    def advance(self, reading: Reading, choice: jax.Array) -> AgentState:
+        """Returns the state after a choice."""
+        return advance(self.agent, self.params, reading, choice)
 
     def decide(
         self,
@@ -79,9 +65,9 @@ class Actor(struct.PyTreeNode):
         state: AgentState,
         first: chex.Array,
         view: View,
-        slots: chex.Array,
         push: chex.Array,
         luck: chex.Numeric,
+        explores: Any = True,
     ) -> Decision:
         """Draws an action.
 
@@ -90,24 +76,22 @@ class Actor(struct.PyTreeNode):
           state: After the last decision.
           first: True if an episode starts, whatever `state` holds.
           view: The texts.
-          slots: `[A]`, the actions' places in the table of visits.
-          push: `[A]`, added to Q: a bonus, or `forcing`.
-          luck: From 0 up to 1.
+          push: `[A]`, added to Q: a bonus, or `forcing`. It fades as the action is repeated.
+          luck: From 0 up to 1. It also breaks ties.
+          explores: False is greedy, whatever the temperature and the push.
         """
-        temperature, _, penalty = exploration
-        q, features = read(self.agent, self.params, state.memory, first, view)
-        # Rounding differs between programs, so it must not decide: the first of a tie is taken.
-        scores = jnp.where(q >= q.max() - _ROUNDING * (1 + jnp.abs(q.max())), q.max(), q) + push
-        recent = jnp.where(first, NUM_SLOTS, state.recent)
-        if penalty is not None:
-            repeats = jnp.sum(slots[:, None] == recent, 1)
-            scores -= penalty * repeats / (repeats + 1)
-        weights = jnp.exp((scores - scores.max()) / jnp.maximum(temperature, 1e-30))
-        choice = draw(weights, luck * (temperature > 0))
-        if penalty is not None:
-            recent = jnp.append(recent[1:], slots[choice])
-        state = AgentState(self.agent.remember(self.params, features, choice), recent)
-        return Decision(choice, state, q, weights / weights.sum(), features)
+        reading = read(self.agent, self.params, state, first, view)
+        q, repeats = reading.q, reading.state.history.matches(view.hashes).sum(1)
+        # Rounding differs between programs, so it must not decide.
+        scores = jnp.where(q >= q.max() - _ROUNDING * (1 + jnp.abs(q.max())), q.max(), q)
+        scores += explores * push / (1 + repeats)
+        if exploration.repeat_penalty is not None:
+            scores -= exploration.repeat_penalty * repeats / (repeats + 1)
+        temperature = jnp.maximum(explores * exploration.temperature, 1e-30)
+        weights = jnp.exp((scores - scores.max()) / temperature)
+        choice = draw(weights, luck)
+        after = self.advance(reading, choice)
+        return Decision(choice, after, q, weights / weights.sum(), reading.features)
 
     def act(self, exploration: Exploration, *lanes: Any) -> Decision:
         """`decide` in each of B lanes. One that is offered no action idles."""

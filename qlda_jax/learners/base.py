@@ -28,6 +28,8 @@ class Experience(struct.PyTreeNode):
       num_words: The sizes of the vocabularies.
       share_left: The share of the schedule that is left as this round begins.
       share: The share that the round takes.
+      replay: How many replays came before.
+      lent_scale: The return for which a Q of 1 stood at a warm start, or 0.
       max_steps: The most choices of an episode.
       dry: Whether the host is timing all but the updates.
     """
@@ -38,6 +40,8 @@ class Experience(struct.PyTreeNode):
     num_words: Sides[jax.Array]
     share_left: Any
     share: Any
+    replay: Any
+    lent_scale: Any
     max_steps: int = struct.field(pytree_node=False)
     dry: Any = None
 
@@ -54,6 +58,8 @@ class Learner(abc.ABC):
     on_policy = False
     # If so, `step` does work besides its updates, and passes just those through `unless_dry`.
     prepares = False
+    # If above 0, a run keeps its best greedy policy. Finding it takes up to this share of a replay.
+    match_share = 0.0
 
     @property
     def num_rounds(self) -> int:

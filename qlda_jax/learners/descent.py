@@ -87,6 +87,7 @@ class GradientLearner(LearnerSettings, Learner):
                 ("topics", for_topics, self.topic_rate, exponentiated_gradient()),
                 ("values", nothing, self.value_rate, nothing),
                 ("chain", for_chain, self.chain_rate, nothing),
+                ("repeats", nothing, self.repeat_rate, nothing),
                 ("network", nothing, self.network_rate, nothing),
             )
         }

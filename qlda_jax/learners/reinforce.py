@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.agents.base import Agent, Memory, Params, initial_memories, unroll
+from qlda_jax.agents.base import Agent, Memory, Params, initial_state, unroll
 from qlda_jax.data.episodes import NO_CHOICE, Steps
 from qlda_jax.learners.acting import Exploration
 from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
@@ -75,8 +75,8 @@ class Reinforce(ReinforceSettings, GradientLearner):
         steps, success = episodes.padded(experience.max_steps), getattr(episodes, "success", None)
         live = jnp.arange(experience.max_steps + 1) < episodes.length[:, None]
         returns = _returns_to_go(steps.reward if success is None else success * live, self.discount)
-        opening = experience.texts.slots(steps.observation[:, 0], jnp.zeros((len(live), 1), int))
-        _, start = jnp.unique(opening[:, 0], return_inverse=True, size=len(live))
+        opening = experience.texts.hashes_of(steps.observation[:, 0], steps.actions[:, 0])
+        _, start = jnp.unique(opening.observation, return_inverse=True, size=len(live))
         total, count = (
             jax.ops.segment_sum(x, start, len(live))[start] for x in (returns, 1.0 * live)
         )
@@ -109,7 +109,7 @@ class Reinforce(ReinforceSettings, GradientLearner):
             )
             steps: Steps = episodes.take(episode, time)
             views = experience.texts.view(steps.observation, steps.actions)
-            memory, (q, _, _) = unroll(agent, params, memory, steps.first, views, steps.choice)
+            memory, (q, *_) = unroll(agent, params, memory, steps.first, views, steps.choice)
             guided = getattr(episodes, "success", None) is not None
             answers = episodes.turns.answers[episode, time] if guided else None
             choices = (steps.choice, gains[episode, time], steps.choice != NO_CHOICE)
@@ -119,7 +119,7 @@ class Reinforce(ReinforceSettings, GradientLearner):
 
         longest = (-(-len(gains) // num_lanes) + 2) * gains.shape[1]
         chunks = (-(-jnp.diff(edges).max() // size), -(-longest // size))
-        return gradient_through_time(loss, params, initial_memories(agent, num_lanes), *chunks)
+        return gradient_through_time(loss, params, initial_state(agent, num_lanes), *chunks)
 
 
 def surrogate_loss(

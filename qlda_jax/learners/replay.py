@@ -13,7 +13,7 @@ from flax import struct
 
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Steps
 from qlda_jax.envs.protocol import ArrayTurn
-from qlda_jax.learners.texts import NUM_SLOTS, Texts
+from qlda_jax.learners.texts import Texts
 
 
 class Capacity(NamedTuple):
@@ -112,6 +112,11 @@ class ReplayBuffer(Recorded):
         """Whether each place `[N]` holds a step."""
         return jnp.arange(len(self.choice)) < self.length.sum()
 
+    @property
+    def cut_off(self) -> jax.Array:
+        """Whether each episode `[E]` met the time limit."""
+        return (self.length > 0) & (self.choice[self.start + self.length - 1] == NO_CHOICE)
+
     def add(self, rollout: Rollout) -> "ReplayBuffer":
         """Returns the buffer with a round's episodes, or as many of them as it has room for."""
         count, num_times = jnp.sum(rollout.length[: len(self.length)] > 0), rollout.choice.shape[1]
@@ -140,16 +145,6 @@ class ReplayBuffer(Recorded):
         last = pushed.start + pushed.length - 1
         fits = pushed.first_action[last] + pushed.num_actions[last] <= len(self.actions)
         return pushed.replace(length=pushed.length * (fits & (last < len(self.choice))))
-
-    def slots(self, texts: Texts) -> jax.Array:
-        """Returns each choice's place `[N]` in the table of visits."""
-        chosen = self.actions[self.first_action + jnp.maximum(self.choice, 0)]
-        return texts.slots(self.observation, chosen[:, None])[:, 0]
-
-    def visits(self, texts: Texts) -> jax.Array:
-        """Returns the table that counts how often each action was taken at each text."""
-        chose = self.real & (self.choice != NO_CHOICE)
-        return jnp.zeros(NUM_SLOTS, jnp.float32).at[self.slots(texts)].add(chose)
 
     def sum_by_episode(self, values: jax.Array) -> jax.Array:
         """Adds values `[N]` up to `[E]`."""

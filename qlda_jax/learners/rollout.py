@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from flax import struct
 
 from qlda_jax._util.errors import QldaError
+from qlda_jax.agents.base import AgentState, Params
 from qlda_jax.data.episodes import NO_CHOICE
 from qlda_jax.envs.arrays import luck_of
 from qlda_jax.envs.protocol import ArrayTurn, CompiledGame
-from qlda_jax.learners.acting import Actor, AgentState, Exploration
+from qlda_jax.learners.acting import Actor, Exploration
+from qlda_jax.learners.graph import Novelty
 from qlda_jax.learners.replay import Rollout
 
 MAX_SLOTS = 2**28  # Of E · T · A: 1 GiB.
@@ -26,7 +29,17 @@ class _Lanes(NamedTuple):
     game: tuple[Any, ArrayTurn]  # [B, ...]
     agent: AgentState  # [B, ...]
     num_started: jax.Array
-    visits: jax.Array | None
+    novelty: Novelty | None
+
+
+class Match(NamedTuple):
+    """The first episodes of a round: `num_pairs` by other parameters, then as many by the actor.
+
+    Both play greedily, and with the same luck.
+    """
+
+    rival: Params
+    num_pairs: Any
 
 
 class Arena(struct.PyTreeNode):
@@ -59,7 +72,8 @@ class Arena(struct.PyTreeNode):
         key: jax.Array,
         num_episodes: int,
         count: Any,
-        visits: jax.Array | None = None,
+        novelty: Novelty | None = None,
+        match: Match | None = None,
         test: bool = False,
     ) -> Rollout:
         """Plays `count` episodes, into arrays with room for `num_episodes`."""
@@ -69,11 +83,14 @@ class Arena(struct.PyTreeNode):
                 f"at most {self.most_episodes:,} {size} fit in a round; "
                 "lower episodes_per_replay or max_steps"
             )
-        num_lanes, keys = min(self.num_lanes, num_episodes), jax.random.split(key, num_episodes + 1)
+        num_lanes, pairs = min(self.num_lanes, num_episodes), match.num_pairs if match else 0
+        numbers = jnp.arange(num_episodes)
+        keys = jax.random.split(key, (num_episodes, self.max_steps + 1, 2))
+        keys = keys[numbers - pairs * ((numbers >= pairs) & (numbers < 2 * pairs))]
         reset, repeats = (self.rules.reset_test, 1) if test else (self.rules.reset, self.repeats)
-        starts = jax.vmap(reset)(keys[jnp.arange(num_episodes) // repeats])
+        starts = jax.vmap(reset)(keys[numbers // repeats, -1, 0])
 
-        def step(lanes: _Lanes, keys: jax.Array) -> tuple[_Lanes, tuple]:
+        def step(actor: Actor, count: Any, lanes: _Lanes) -> tuple[_Lanes, tuple]:
             number = lanes.num_started + jnp.cumsum(lanes.episode < 0) - 1
             first = (lanes.episode < 0) & (number < count)
             episode, time = jnp.where(first, number, lanes.episode), jnp.where(first, 0, lanes.time)
@@ -81,8 +98,10 @@ class Arena(struct.PyTreeNode):
                 lambda new, old: jax.vmap(jnp.where)(first, new[number], old), starts, lanes.game
             )
             lanes = lanes._replace(episode=episode, num_started=lanes.num_started + first.sum())
-            choice, success, lanes = _choose(actor, exploration, lanes, first, turn, keys[0])
-            state, turn = jax.vmap(self.rules.step)(state, choice, keys[1])
+            own, explores = keys[episode, time], episode >= 2 * pairs
+            moment = (first, turn, luck_of(own[:, 0]), explores)
+            choice, success, lanes = _choose(actor, exploration, lanes, *moment)
+            state, turn = jax.vmap(self.rules.step)(state, choice, own[:, 1])
             goes_on = jnp.any(turn.actions >= 0, 1) & (time + 1 < self.max_steps)
             playing = jnp.where(goes_on, episode, -1)
             lanes = lanes._replace(episode=playing, time=time + 1, game=(state, turn))
@@ -94,20 +113,24 @@ class Arena(struct.PyTreeNode):
                 success,
             )
 
-        def chunk(carry: tuple) -> tuple:
-            lanes, record, key = carry
-            keys = jax.random.split(key, (min(_CHUNK_STEPS, self.max_steps) + 1, 2, num_lanes))
-            lanes, steps = jax.lax.scan(step, lanes, keys[1:])
-            return lanes, _written(record, *steps), keys[0, 0, 0]
+        def unfinished(lanes: _Lanes, count: Any) -> jax.Array:
+            playing = (lanes.episode >= 0) & (lanes.episode < count)
+            return (lanes.num_started < count) | playing.any()
 
-        def unfinished(carry: tuple) -> jax.Array:
-            return (carry[0].num_started < count) | jnp.any(carry[0].episode >= 0)
+        def chunk(carry: tuple[_Lanes, Rollout]) -> tuple[_Lanes, Rollout]:
+            own = actor, count
+            if match:
+                both = (match.rival, pairs), (actor.params, count)
+                params, most = optax.tree.where(unfinished(carry[0], pairs), *both)
+                own = actor.replace(params=params), most
+            length = min(_CHUNK_STEPS, self.max_steps)
+            lanes, steps = jax.lax.scan(lambda x, _: step(*own, x), carry[0], length=length)
+            return lanes, _written(carry[1], *steps)
 
         idle, game = jnp.full(num_lanes, -1), jax.tree.map(lambda x: x[:num_lanes], starts)
-        agent = AgentState.initial(actor.agent, num_lanes)
-        start = _Lanes(idle, idle + 1, game, agent, jnp.zeros((), int), visits)
-        _, record, _ = jax.lax.while_loop(
-            unfinished, chunk, (start, self._blank(starts[1]), keys[-1])
+        lanes = _Lanes(idle, idle + 1, game, actor.initial(num_lanes), jnp.zeros((), int), novelty)
+        _, record = jax.lax.while_loop(
+            lambda carry: unfinished(carry[0], count), chunk, (lanes, self._blank(starts[1]))
         )
         num_choices = jnp.sum(record.choice != NO_CHOICE, 1)
         cut_off = (num_choices == self.max_steps) & jnp.any(record.turns.actions[:, -1] >= 0, 1)
@@ -126,7 +149,8 @@ def _choose(
     lanes: _Lanes,
     first: jax.Array,
     turn: ArrayTurn,
-    keys: jax.Array,
+    luck: jax.Array,
+    explores: jax.Array,
 ) -> tuple[jax.Array, jax.Array | None, _Lanes]:
     """Returns the choices `[B]`, the policy's chances of an answer, and the lanes after them."""
     pick = jax.vmap(lambda row, index: row[index])
@@ -135,14 +159,18 @@ def _choose(
         order = jnp.argsort(turn.actions < 0, 1)
         actions, answers = jax.tree.map(lambda x: pick(x, order), (turn.actions, turn.answers))
         turn = turn._replace(actions=actions, answers=answers)
-    view, slots, visits = actor.texts.view(*turn[:2]), actor.texts.slots(*turn[:2]), lanes.visits
-    inputs = (lanes.agent, first, view, slots, exploration.push(visits, slots), luck_of(keys))
+    view, novelty = actor.texts.view(*turn[:2]), lanes.novelty
+    push = jnp.zeros(view.offered.shape)
+    if novelty:
+        push = exploration.bonus * novelty.of(slots := novelty.slots(view.hashes))
+    inputs = (lanes.agent, first, view, push, luck, explores)
     choice, state, _, chances, _ = actor.act(exploration, *inputs)
-    if visits is not None:
-        visits = visits.at[pick(slots, choice)].add(lanes.episode >= 0)
+    if novelty:
+        visits = novelty.visits.at[pick(slots, choice)].add(lanes.episode >= 0)
+        novelty = novelty._replace(visits=visits)
     success = None if turn.answers is None else jnp.sum(chances * turn.answers, 1)
     choice = choice if order is None else pick(order, choice)
-    return choice, success, lanes._replace(agent=state, visits=visits)
+    return choice, success, lanes._replace(agent=state, novelty=novelty)
 
 
 def _written(record: Rollout, episode: jax.Array, time: jax.Array, *steps: Any) -> Rollout:

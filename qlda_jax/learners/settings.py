@@ -14,7 +14,8 @@ class OptimizerSettings:
     )
     topic_rate: float = setting(0.03, "Learning rate of Φ.")
     value_rate: float = setting(0.01, "Learning rate of U.")
-    chain_rate: float = setting(0.003, "Learning rate of W; 0 keeps W at 0, for no memory.")
+    chain_rate: float = setting(0.01, "Learning rate of W; 0 keeps W at 0, for no memory.")
+    repeat_rate: float = setting(0.01, "Learning rate of what an agent makes of repeats.")
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.")
     word_rate: float = setting(
         0.04, "How far a pass moves the observation topics towards the texts' words.", most=1
@@ -31,7 +32,7 @@ class OptimizerSettings:
 class LearnerSettings(OptimizerSettings):
     """What both learners have."""
 
-    discount: float = setting(0.99, "Discount per step (γ).", most=1)
+    discount: float = setting(0.997, "Discount per step (γ).", most=1)
     temperature: float = setting(0.07, "Temperature of softmax exploration (τ).")
     fade_exploration: bool = setting(
         True, "Lower temperature and bonus, or the entropy bonus, to 0 over the run."
@@ -61,7 +62,17 @@ class TargetSettings:
 class TdSettings(TargetSettings, LearnerSettings):
     """Of Q-learning and SARSA."""
 
-    bonus: float = setting(2.0, "Exploration adds this / √(1 + visits) to Q.")
+    bonus: float = setting(2.0, "Exploration adds this times an action's novelty to Q.")
+    least_discount: float = setting(
+        0.9, "What the discount falls to while episodes run out of time.", most=1
+    )
+    idle_cost: float = setting(
+        0.03, "Share of the best return that going round a fruitless loop again costs.", most=1
+    )
+    bound_values: bool = setting(True, "Bootstrap only from values that the returns met allow.")
+    match_share: float = setting(
+        0.9, "Share of the last episodes in which the newest policy plays the best so far.", most=1
+    )
     rarity_weight: float = setting(
         0.5, "A step's loss is weighted by its visits to the minus this power.", most=1
     )

@@ -11,11 +11,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from qlda_jax.agents.base import Agent, Memory, Params, initial_memories, taken, unroll
+from qlda_jax.agents.base import Agent, Memory, Params, initial_state, taken, unroll
 from qlda_jax.data.episodes import NO_CHOICE, Steps
+from qlda_jax.envs.arrays import luck_of
 from qlda_jax.learners.acting import Exploration
 from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
 from qlda_jax.learners.descent import GradientLearner, gradient_through_time
+from qlda_jax.learners.graph import Graph, Idling
+from qlda_jax.learners.outlook import Outlook
 from qlda_jax.learners.replay import ReplayBuffer, locate
 from qlda_jax.learners.settings import TdSettings
 from qlda_jax.learners.targets import lane_targets
@@ -41,6 +44,8 @@ class Setup(NamedTuple):
     prior_share: Any  # The share of the prior that each step carries: 1 / N.
     factor: Any  # On the learning rates.
     dry: Any = None
+    bounds: Any = (None, None)  # Of the values that are bootstrapped from.
+    idling: tuple[Idling, Any] | None = None  # With its cost.
 
 
 class Sampler:
@@ -62,13 +67,19 @@ class Sampler:
         return jnp.minimum(jnp.searchsorted(self._cumulative, luck), self.num_episodes - 1)
 
     def lanes(self, key: jax.Array, num_steps: int, num_lanes: int) -> tuple[jax.Array, jax.Array]:
-        """Returns the episodes and times `[T, B]` of random episodes end to end in lanes."""
+        """Returns the episodes and times `[T, B]` of random episodes end to end in lanes.
 
-        def lane(drawn: jax.Array) -> tuple[jax.Array, jax.Array]:
-            which, time = locate(self.buffer.length[drawn], jnp.arange(num_steps))
+        A lane enters a long first episode anywhere, or the ends of such would never be reached.
+        """
+
+        def lane(drawn: jax.Array, luck: jax.Array) -> tuple[jax.Array, jax.Array]:
+            lengths = self.buffer.length[drawn]
+            skipped = (luck * lengths[0]).astype(int) * (lengths[0] > num_steps // 8)
+            which, time = locate(lengths, skipped + jnp.arange(num_steps))
             return drawn[which], time
 
-        return jax.vmap(lane, out_axes=1)(self.draw(key, num_lanes, num_steps))
+        keys = jax.random.split(key, num_lanes + 1)
+        return jax.vmap(lane, out_axes=1)(self.draw(keys[0], num_lanes, num_steps), luck_of(keys[1:]))
 
     def take(self, episode: jax.Array, time: jax.Array) -> tuple[Steps, jax.Array]:
         """Returns steps and their weights."""
@@ -94,9 +105,12 @@ class QLearning(TdSettings, GradientLearner):
         self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
     ) -> Learned:
         buffer, texts, num_passes = experience.episodes, experience.texts, self.passes_per_replay
-        scale, pull = self._scale(buffer), self.word_pull(agent, experience)
-        importance = jnp.maximum(buffer.visits(texts), 1) ** -self.rarity_weight
-        sampler = Sampler(buffer, importance[buffer.slots(texts)], scale)
+        outlook, graph = Outlook.of(self, buffer, experience.lent_scale), Graph(buffer, texts, experience.replay)
+        self = dataclasses.replace(self, discount=outlook.discount)
+        idling = None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)
+        importance = jnp.maximum(graph.visits, 1) ** -self.rarity_weight
+        sampler = Sampler(buffer, importance[graph.slot], outlook.scale)
+        pull = self.word_pull(agent, experience)
         keys = jax.random.split(key, (num_passes + 1, 2))
         if self.window:
             run_pass = self._on_windows(agent, sampler, keys[-1, 0])
@@ -105,14 +119,15 @@ class QLearning(TdSettings, GradientLearner):
 
         def one_pass(carry: tuple, index: jax.Array) -> tuple[tuple, tuple]:
             factor = self.decay(experience.share_left - experience.share * index / num_passes)
-            setup = Setup(texts, 1 / buffer.length.sum(), factor, experience.dry)
+            setup = Setup(texts, 1 / buffer.length.sum(), factor, experience.dry, outlook.bounds, idling)
             params = pull(carry[0], factor, keys[index, 0])
             return run_pass((params, *carry[1:]), setup, index, keys[index, 1])
 
-        start = (params, state, initial_memories(agent, self.batch_size))
+        start = (params, state, initial_state(agent, self.batch_size))
         (params, state, _), (errors, counts) = jax.lax.scan(one_pass, start, jnp.arange(num_passes))
         loss = errors.sum() / jnp.maximum(counts.sum(), 1)
-        return params, state, {"reward_scale": scale, "loss": loss, "trained_steps": counts.sum()}
+        units = {"reward_scale": outlook.scale, "discount": outlook.discount}
+        return params, state, {"loss": loss, "trained_steps": counts.sum(), **units}
 
     def learn_stream(
         self, agent: Agent, carry: tuple, setup: Setup, steps: Steps, weights: Any, key: jax.Array
@@ -131,7 +146,7 @@ class QLearning(TdSettings, GradientLearner):
           The carry that meets the last step; and the sum of squared errors, and their count.
         """
         params, state, memory = carry
-        targets, last_memory = self._targets(agent, params, memory, setup.texts, steps)
+        targets, last_memory = self._targets(agent, params, memory, setup, steps)
         batch = self._batch(setup.texts, steps, weights, targets, key)
         update = lambda *arrays: self.update(agent, *arrays, memory, setup, batch)  # noqa: E731
         params, state, errors = unless_dry(setup.dry, update, params, state)
@@ -162,7 +177,7 @@ class QLearning(TdSettings, GradientLearner):
             actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
         views = setup.texts.view(steps.observation, actions)
         kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
-        memory, (q, _, _) = unroll(
+        memory, (q, *_) = unroll(
             agent, params, memory, steps.first, views._replace(actions=kept), choice
         )
         errors = jnp.sum(batch.weights * jnp.where(real, batch.targets - taken(q, choice), 0) ** 2)
@@ -170,13 +185,17 @@ class QLearning(TdSettings, GradientLearner):
         return errors / (2 * self.reward_variance) + prior, (memory, errors)
 
     def _targets(
-        self, agent: Agent, frozen: Params, memory: Memory, texts: Texts, steps: Steps
+        self, agent: Agent, frozen: Params, memory: Memory, setup: Setup, steps: Steps
     ) -> tuple[jax.Array, Memory]:
         """Returns targets `[T, B]` for steps `[T + 1, B]`, and the memory that meets the last."""
-        views = texts.view(steps.observation, steps.actions)
-        _, (q, _, memories) = unroll(agent, frozen, memory, steps.first, views, steps.choice, False)
-        targets = jax.vmap(lambda *lane: lane_targets(self, *lane), 1, 1)(q, steps)
-        return targets, jax.tree.map(lambda x: x[-1], memories)
+        views = setup.texts.view(steps.observation, steps.actions)
+        _, (q, _, states, _) = unroll(agent, frozen, memory, steps.first, views, steps.choice, False)
+        if setup.idling:
+            idling, cost = setup.idling
+            idle = jax.vmap(jax.vmap(idling.repeats))(states.history, views.hashes, steps.choice)
+            steps = steps._replace(reward=steps.reward - cost * idle)
+        targets = jax.vmap(lambda *lane: lane_targets(self, *lane, setup.bounds), 1, 1)(q, steps)
+        return targets, jax.tree.map(lambda x: x[-1], states)
 
     def _batch(
         self, texts: Texts, steps: Steps, weights: Any, targets: Any, key: jax.Array
@@ -207,7 +226,7 @@ class QLearning(TdSettings, GradientLearner):
     ) -> Callable[..., Any]:
         """Algorithm 1: a pass draws as many episodes as the buffer holds."""
         most_chunks, times = -(-max_steps // _CHUNK_STEPS), jnp.arange(_CHUNK_STEPS + 1)[:, None]
-        fresh = initial_memories(agent, self.batch_size)
+        fresh = initial_state(agent, self.batch_size)
 
         def learn(frozen: Params, params: Params, state: Any, setup: Setup, key: jax.Array) -> Any:
             episodes = sampler.draw(jax.random.fold_in(key, most_chunks), self.batch_size)
@@ -217,7 +236,7 @@ class QLearning(TdSettings, GradientLearner):
 
             def prepare(index: jax.Array, carry: tuple) -> tuple:
                 steps, _ = sampler.take(episodes, index * _CHUNK_STEPS + times)
-                own, memory = self._targets(agent, frozen, carry[1], setup.texts, steps)
+                own, memory = self._targets(agent, frozen, carry[1], setup, steps)
                 return (
                     carry[0].at[index].set(own),
                     memory,
@@ -251,12 +270,6 @@ class QLearning(TdSettings, GradientLearner):
             return (params, state, fresh), tallies
 
         return run_pass
-
-    def _scale(self, buffer: ReplayBuffer) -> jax.Array:
-        """Returns the unit of Q: the size of the best return, or of the largest reward."""
-        best = jnp.where(buffer.length > 0, buffer.sum_by_episode(buffer.reward), -jnp.inf).max()
-        scale = jnp.maximum(jnp.abs(best), jnp.where(buffer.real, jnp.abs(buffer.reward), 0).max())
-        return jnp.where(self.scale_rewards & (scale > 0), scale, 1.0)
 
 
 @dataclasses.dataclass(frozen=True)

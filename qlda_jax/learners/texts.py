@@ -17,8 +17,6 @@ from qlda_jax.text.bags import Bag, Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.tokens import Tokenizer
 
-NUM_SLOTS = 2**18  # Of the hash table that counts how often an action was taken at a text.
-
 
 class Texts(NamedTuple):
     """Turns text ids into bags of words.
@@ -44,12 +42,13 @@ class Texts(NamedTuple):
         passage = bags.observation.take(observation)
         if observation.ndim == actions.ndim:
             passage = jax.tree.map(lambda x: x.reshape(*actions.shape[:-1], -1), passage)
-        return View(passage, bags.action.take(actions), actions >= 0)
+        hashes = self.hashes and self.hashes_of(observation, actions)
+        return View(passage, bags.action.take(actions), actions >= 0, hashes)
 
-    def slots(self, observation: Any, actions: Any) -> jax.Array:
-        """Returns the actions' places `[..., A]` in the table of visits."""
-        passage = self.hashes.observation[observation].reshape(*actions.shape[:-1], -1)
-        return visit_slots(passage.sum(-1, keepdims=True), self.hashes.action[actions])
+    def hashes_of(self, observation: Any, actions: Any) -> Sides[jax.Array]:
+        """Returns the hashes `[...]` and `[..., A]` of those ids."""
+        passages, own = jax.tree.map(jnp.asarray, self.hashes)
+        return Sides(passages[observation].reshape(*actions.shape[:-1], -1).sum(-1), own[actions])
 
     def marks(self, observations: jax.Array, actions: jax.Array) -> Sides[jax.Array]:
         """Returns `[D]` for each side: whether a text is among these ids."""
@@ -97,11 +96,6 @@ def admit(rows: jax.Array, bag: Bag, met: jax.Array) -> jax.Array:
 
 
 def hash_texts(texts: Iterable[str], num_rows: int = 0) -> np.ndarray:
-    """Hashes texts by content, and pads to at least `num_rows`."""
-    hashes = [zlib.crc32(text.encode(errors="surrogatepass")) for text in texts]
+    """Hashes texts by content, never to 0, and pads to at least `num_rows`."""
+    hashes = [zlib.crc32(text.encode(errors="surrogatepass")) or 1 for text in texts]
     return np.array(hashes + [0] * (num_rows - len(hashes)), np.uint32)
-
-
-def visit_slots(observation: Any, action: Any) -> Any:
-    """Hashes the hashes of observations and actions, which broadcast together."""
-    return (observation * np.uint32(2654435761) + action) % np.uint32(NUM_SLOTS)

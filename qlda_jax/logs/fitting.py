@@ -20,7 +20,6 @@ from qlda_jax.data.episodes import Steps
 from qlda_jax.learners.algorithm import Learning
 from qlda_jax.learners.base import Metrics, with_rates
 from qlda_jax.learners.td import QLearning, Setup
-from qlda_jax.learners.texts import Texts
 from qlda_jax.logs import accuracy, stored
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset, located
 from qlda_jax.logs.settings import READING_SETTINGS, LogsConfig
@@ -164,7 +163,7 @@ class _LogsTrainer(Trainer):
             widths, most = Sides(*self._shape[:2]), int(episodes.num_actions.max())
             sizes = Sizes(Sides(*map(len, corpora)), num_words, widths, most)
             state = first_snapshot(self._learning, config, sizes)._replace(corpora=corpora)
-            state = with_words(state, agent, config.seed, Sides(0, 0))
+            state = with_words(state, self._learning, config.seed, Sides(0, 0))
         return state._replace(corpora=corpora, reward_scale=self._scale, reward_offset=self._offset)
 
     def step(self, state: Snapshot, schedule: range) -> Snapshot:
@@ -245,14 +244,14 @@ class _LogsTrainer(Trainer):
         total = jax.tree.map(np.zeros_like, jax.device_get(params))
         sums: Any = collections.Counter()
         for num_lanes, chunks in (s for _ in range(repeats) for s in self._streams(rng)):
-            memory = initial_states(self._agent, num_lanes).memory
-            for numbers, steps, banks in chunks:
+            memory = initial_states(self._agent, num_lanes)
+            for numbers, steps, texts in chunks:
                 done = sums["trained_steps"] / (repeats * num_steps)
                 factor = learner.decay(np.float32((schedule.stop - number - done) / len(schedule)))
                 if len(numbers) > self._shape.length and num_lanes == self._shape.num_lanes:
                     params = pull(params, factor)
                 chunk = (
-                    Setup(Texts(banks), 1 / num_steps, factor),
+                    Setup(texts, 1 / num_steps, factor),
                     steps,
                     int(rng.integers(2**31)),
                 )

@@ -18,13 +18,14 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "chain_rate": 0.015,
         "decay_share": 0.0,
     },
-    "q_learning": {"num_replays": 10},
+    "q_learning": {"num_replays": 10, "chain_rate": 0.003},
 }
 # Logs are not played, so nothing explores.
 GAME_ONLY = (
     *fields_of(GameSettings),
     *("temperature", "fade_exploration", "bonus", "rarity_weight"),
-    *("passes_per_replay", "entropy_bonus"),
+    *("passes_per_replay", "entropy_bonus", "most_repeats", "repeat_rate"),
+    *("least_discount", "idle_cost", "bound_values", "match_share"),
 )
 
 
@@ -88,7 +89,7 @@ class LogsConfig(Config, ReadingSettings):
 
     def preset(self, given: Mapping[str, Any]) -> dict[str, Any]:
         learner = given.get("learner", "sarsa")
-        own = {"learner": learner, "initial_chain": 0.0, "repeat_penalty": 0.0}
+        own = {"learner": learner, "initial_chain": 0.0, "most_repeats": 0, "discount": 0.99}
         return own | _PRESETS.get(learner, {})
 
     def unused(self) -> dict[str, str]:

@@ -31,8 +31,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 1,
         "window": 0,
         # What the default adds to the paper is off.
-        **dict.fromkeys(("fade_exploration", "scale_rewards"), False),
-        **dict.fromkeys(("bonus", "rarity_weight", "repeat_penalty", "word_dropout"), 0.0),
+        **dict.fromkeys(("fade_exploration", "scale_rewards", "bound_values"), False),
+        **dict.fromkeys(("bonus", "rarity_weight", "word_dropout", "idle_cost", "match_share"), 0.0),
+        "most_repeats": 0,
         **dict.fromkeys(("trace_decay", "action_gap", "word_rate", "decay_share"), 0.0),
     },
     "sarsa": {"action_gap": 0.0},
@@ -78,7 +79,7 @@ class GameSettings:
     )
     num_copies: int = setting(16, "Copies of the game that play at once.", least=1, most=4096)
     repeat_penalty: float = setting(
-        0.2, "The most that an action loses for having been taken at this text in this episode."
+        0.0, "What a repeated action loses in the final policy of a run from release 0.2 or before."
     )
     probe_share: float = setting(
         0.2, "Steps that gather the findings, as a share of those trained on; 0 is none.", most=1000
@@ -114,7 +115,8 @@ class Config(
         preset = {"learner": learner} | ({} if learner in LEARNERS else {"action_gap": 0.0})
         for name in (self.recipe, learner, self.agent):
             preset |= PRESETS.get(name, {})
-        return preset
+        fixed = (preset | given).get("discount")
+        return preset if fixed is None else preset | {"least_discount": fixed}
 
     def unused(self) -> dict[str, str]:
         unused = {}

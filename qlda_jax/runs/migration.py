@@ -6,21 +6,27 @@ from typing import Any
 
 import numpy as np
 
-# What format 1 did without a setting for it.
-_IMPLIED_IN_FORMAT_1 = {"tokenizer": "split_underscores", "word_rate": 0.0, "initial_chain": 0.0}
+# What each format did without a setting for it.
+_IMPLIED: dict[int, dict[str, Any]] = {
+    2: {"most_repeats": 0, "idle_cost": 0.0, "match_share": 0.0, "least_discount": 1.0}
+}
+_IMPLIED[1] = _IMPLIED[2] | {"tokenizer": "split_underscores", "word_rate": 0.0, "initial_chain": 0.0}
+# The settings whose defaults have changed since.
+_CHANGED = {2: ("discount", "chain_rate", "repeat_penalty")}
+_CHANGED[1] = (*_CHANGED[2], "temperature", "bonus")
 # The LSTMs of label runs held their gates side by side in this order, and added these as they ran.
 _GATE_OFFSETS = {"f": 2.0, "i": -1.0, "o": 0.0, "g": 0.0}
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the content of a config.json with today's settings."""
-    return (_IMPLIED_IN_FORMAT_1 if stored["format_version"] == 1 else {}) | dict(stored)
+    return _IMPLIED.get(stored["format_version"], {}) | dict(stored)
 
 
 def inherited(config: Any, version: int) -> dict[str, Any]:
     """Returns a run's settings whose defaults have changed since it began, so its command lacks them."""
-    names = (*_IMPLIED_IN_FORMAT_1, "temperature", "bonus") if version == 1 else ()
-    return {name: getattr(config, name) for name in names}
+    names = (*_IMPLIED.get(version, ()), *_CHANGED.get(version, ()))
+    return {name: getattr(config, name) for name in names if hasattr(config, name)}
 
 
 def read_arrays(checkpoint: pathlib.Path, multiprocessing: Any) -> dict[str, np.ndarray]:

@@ -36,7 +36,7 @@ def make_learning(config: Config, max_steps: int = 0) -> Learning:
     """Returns the agent with its learner, for a game of this length."""
     learner, rates = split_rates(_make(config.learner, config, Learner))
     sizes = (config.episodes_per_replay, max_steps)
-    return Learning(make_agent(config), learner, *sizes, rates, config.repeat_penalty)
+    return Learning(make_agent(config), learner, *sizes, rates)
 
 
 def _make(name: str, config: Config, base: type) -> Any:

@@ -1,5 +1,6 @@
 """An agent's run between two replays, as the host holds it and a checkpoint stores it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Agent, Params
 from qlda_jax.data.episodes import Episodes
-from qlda_jax.learners.algorithm import Learning
+from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.base import Learner
 from qlda_jax.runs import checkpoints
 from qlda_jax.runs.config import Config
@@ -35,15 +36,45 @@ class Snapshot(NamedTuple):
     replay: Episodes
     corpora: Sides[Corpus]  # The texts of those episodes, and all the words met.
     sizes: Sizes
-    reward_scale: float = 1.0  # Q is in units of this.
+    reward_scale: float = 1.0  # The policy's Q is in units of this.
     metrics: tuple[dict[str, Any], ...] = ()  # A row per finished replay.
     reward_offset: float = 0.0  # The return for which a Q of 0 stands.
-    kept: Params | None = None  # What the policy uses in place of `params`, if anything.
+    kept: Params | None = None  # The best parameters before the newest, if any are kept.
+    discount: float | None = None  # Of the policy's values, if the learner chose it.
+    lent: Sequence[Any] = ()  # After a warm start, the scale, offset and discount at that time.
+
+    @property
+    def best_replay(self) -> int:
+        """The replay whose parameters act, where the learner says so."""
+        return self.metrics[-1].get("best_replay", 0) if self.metrics else 0
 
     @property
     def policy_params(self) -> Params:
         """The parameters that act."""
-        return self.params if self.kept is None else self.kept
+        return self.kept if self.kept and self.best_replay < len(self.metrics) else self.params
+
+    def with_metrics(self, rows: tuple[dict[str, Any], ...]) -> "Snapshot":
+        """Takes the rows of a run on a game, and from them the units of its policy."""
+        best = rows[-1].get("best_replay", len(rows)) if rows else 0
+        units = self.lent or (1.0, 0.0, None)
+        if best:
+            units = rows[best - 1]["reward_scale"], 0.0, rows[best - 1].get("discount")
+        return self._replace(metrics=rows, **dict(zip(_UNITS, units, strict=True)))
+
+    def resumed(self, state: State) -> State:
+        """Returns a state that has come as far as this snapshot."""
+        done = len(self.metrics)
+        return state._replace(
+            replay=np.int32(done),
+            kept_replay=np.int32(min(self.best_replay, max(done - 1, 0))),
+            lent_scale=np.float32(self.lent[0] if self.lent else 0),
+        )
+
+    def on_loan(self) -> "Snapshot":
+        """Returns the policy and its words, for another run to start from."""
+        units = {name: getattr(self, name) for name in _UNITS}
+        start = (self.policy_params, None, Episodes.empty(), self.corpora, self.sizes)
+        return Snapshot(*start, lent=list(units.values()), **units)
 
     @property
     def num_known(self) -> Sides[int]:
@@ -64,7 +95,9 @@ class Snapshot(NamedTuple):
         checkpoints.save(directory.checkpoints, len(self.metrics), tree, facts)
 
 
-_ARRAYS, _FACTS = ("params", "optimizer", "replay", "kept"), ("reward_scale", "reward_offset")
+_ARRAYS = ("params", "optimizer", "replay", "kept")
+_UNITS = ("reward_scale", "reward_offset", "discount")
+_FACTS = (*_UNITS, "lent")
 
 
 def load_snapshot(
@@ -94,21 +127,24 @@ def first_snapshot(learning: Learning, config: Config, sizes: Sizes) -> Snapshot
 
 
 def resized(stored: Any, fresh: Any) -> Any:
-    """Copies each stored array into the leading corner of its `fresh` one."""
+    """Copies each stored array into the leading corner of the `fresh` one in its place, if any."""
+    by_path = dict(jax.tree.leaves_with_path(stored))
 
-    def copied(old: Any, new: Any) -> jax.Array:
+    def copied(path: Any, new: Any) -> jax.Array:
+        old = by_path.get(path, new)
         result, corner = np.array(new), tuple(map(slice, map(min, old.shape, new.shape)))
         result[corner] = np.asarray(old)[corner]
         return jax.device_put(result)
 
-    return fresh if stored is None else jax.tree.map(copied, stored, fresh)
+    return jax.tree.map_with_path(copied, fresh)
 
 
-def with_words(snapshot: Snapshot, agent: Agent, seed: int, old: Sides[int]) -> Snapshot:
+def with_words(snapshot: Snapshot, learning: Learning, seed: int, old: Sides[int]) -> Snapshot:
     """Admits the words of the corpora from `old` on."""
     if old == snapshot.num_known:
         return snapshot
-    return snapshot._replace(params=_admit(agent, snapshot.params, seed, old, snapshot.num_known))
+    params, kept = _admit(learning, snapshot.params, snapshot.kept, seed, old, snapshot.num_known)
+    return snapshot._replace(params=params, kept=kept)
 
 
 @compiled(num_static=2)
@@ -116,6 +152,6 @@ def _init(num_words: Sides[int], num_actions: int, learning: Learning, seed: int
     return learning.init(jax.random.key(seed), num_words, num_actions)
 
 
-@compiled(num_static=1)
-def _admit(agent: Agent, params: Params, seed: int, old: Sides[int], new: Sides[int]) -> Params:
-    return agent.admit_words(params, jax.random.key(seed), old, new)
+@compiled(num_static=0)
+def _admit(learning: Learning, params: Params, kept: Params | None, seed: int, *sizes: Any) -> Any:
+    return learning.with_words(params, kept, jax.random.key(seed), *sizes)

@@ -22,20 +22,20 @@ def search(
     slots, num_entities = jnp.arange(rules.most_edges), rules.num_entities
 
     def answer(query: jax.Array) -> tuple[jax.Array, jax.Array]:
-        start = (*rules.ask(query), actor.agent.initial_memory())
+        start = (*rules.ask(query), actor.initial())
         walks, turns, memory = jax.tree.map(lambda x: x[None], start)
         chances, paths = jnp.ones(1), jnp.zeros((1, 0), int)
         for steps_left in reversed(range(rules.num_steps)):
-            q, features = jax.vmap(actor.read)(memory, turns)
+            readings = jax.vmap(actor.read)(memory, turns)
             # A path without any chance can end where no edge is offered.
-            shares = jnp.nan_to_num(jax.nn.softmax(q / jnp.maximum(temperature, 1e-6)))
+            shares = jnp.nan_to_num(jax.nn.softmax(readings.q / jnp.maximum(temperature, 1e-6)))
             chances = (chances[:, None] * shares).ravel()
             edges = (rules.first_edge[walks.place, None] + slots).ravel()
             if steps_left:
                 chances, best = jax.lax.top_k(chances, min(_BEAM_WIDTH, len(chances)))
                 origin, slot = jnp.divmod(best, len(slots))
-                walks, features = jax.tree.map(lambda x, at=origin: x[at], (walks, features))
-                memory = jax.vmap(actor.agent.remember, (None, 0, 0))(actor.params, features, slot)
+                walks, readings = jax.tree.map(lambda x, at=origin: x[at], (walks, readings))
+                memory = jax.vmap(actor.advance)(readings, slot)
                 walks, turns = jax.vmap(rules.step)(walks, slot, None)
                 paths = jnp.column_stack([paths[origin], edges[best]])
         targets = rules.edges[edges, 2]

@@ -70,6 +70,7 @@ class ArrayTrainer(GameTrainer):
         state = _init(self.algorithm)
         if snapshot:
             state = self._restored(state, snapshot)
+        self._lent = snapshot.lent if snapshot else ()
         return Progress(lambda: state, snapshot.metrics if snapshot else ())
 
     def step(self, progress: Progress, schedule: range) -> Progress:
@@ -93,8 +94,9 @@ class ArrayTrainer(GameTrainer):
         rows, widths = zip(*(bag.words.shape for bag in algorithm.texts.bags), strict=True)
         width = Sides(widths[0] * int(np.prod(algorithm.arena.parts)), widths[1])
         sizes = Sizes(Sides(*rows), algorithm.num_words, width, algorithm.arena.num_actions)
-        replay, scale = episodes.translate(texts, corpora), state.reward_scale.item()
-        return Snapshot(*state[:2], replay, corpora, sizes, scale, progress.metrics)
+        own = (episodes.translate(texts, corpora), corpora, sizes)
+        snapshot = Snapshot(state.params, state.learner_state, *own, kept=state.kept, lent=self._lent)
+        return snapshot.with_metrics(progress.metrics)
 
     def _restored(self, fresh: State, snapshot: Snapshot) -> State:
         """The inverse of `snapshot`."""
@@ -120,11 +122,10 @@ class ArrayTrainer(GameTrainer):
             own = [corpus.vocabulary.get(word, -1) for word in words]
             return np.array(own + [-1] * (size - len(own)), np.int32)
 
-        return fresh._replace(
+        return snapshot.resumed(fresh)._replace(
             params=resized(snapshot.params, fresh.params),
             learner_state=resized(snapshot.learner_state, fresh.learner_state),
-            replay=np.int32(len(snapshot.metrics)),
-            reward_scale=np.float32(snapshot.reward_scale),
+            kept=resized(snapshot.kept or snapshot.params, fresh.kept),
             word_rows=Sides(*map(rows, self._words, snapshot.corpora, algorithm.num_words)),
         )
 

@@ -8,14 +8,15 @@ import numpy as np
 
 from qlda_jax._util import signals
 from qlda_jax._util.compiling import compiled
-from qlda_jax.agents.base import View
+from qlda_jax.agents.base import AgentState, Params, View, initial_state
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.envs.lockstep import Transcript, play_episodes, random_chooser
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.learners.acting import Actor, AgentState, Exploration, forcing
-from qlda_jax.learners.texts import NUM_SLOTS, hash_texts, visit_slots
+from qlda_jax.learners.acting import Actor, Exploration, forcing
+from qlda_jax.learners.graph import Novelty
+from qlda_jax.learners.texts import hash_texts
 from qlda_jax.runs.games.players import Player
-from qlda_jax.runs.probing.rollouts import Rollouts, Trials
+from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at
 from qlda_jax.text.bags import Sides, capacity
 from qlda_jax.text.corpus import Corpus
 
@@ -25,16 +26,22 @@ _MOST_RANDOM_EPISODES = 1000
 class HostPlayer(Player):
     """Plays a simulator's copies in lockstep."""
 
-    def play(
+    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
+        return _played(self.transcripts(exploration, _seeds(rng, num_episodes, True), test=True))
+
+    def explore(
         self,
         exploration: Exploration,
         num_episodes: int,
         rng: np.random.Generator,
-        test: bool = True,
+        novelty: Novelty | None,
+        num_pairs: int,
     ) -> Played:
-        ids: Sides[dict[str, int]] = Sides({}, {})
-        transcripts = self.transcripts(exploration, _seeds(rng, num_episodes, test), rng, test)
-        return Played(_episodes(transcripts, ids), Sides(*map(list, ids)))
+        """Plays training episodes with the newest parameters, after a `Match` with the kept ones."""
+        seeds, snapshot = _seeds(rng, num_episodes - num_pairs, test=False), self.snapshot
+        rival = self.transcripts(Exploration(), seeds[:num_pairs], params=snapshot.kept)
+        own = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
+        return _played(rival + self.transcripts(exploration, seeds, **own))
 
     def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
         seeds = _seeds(rng, min(num_episodes, _MOST_RANDOM_EPISODES), test=True)
@@ -45,45 +52,40 @@ class HostPlayer(Player):
         self,
         exploration: Exploration,
         seeds: list[int],
-        rng: np.random.Generator,
+        *,
         test: bool = False,
         forced: Mapping[tuple[int, int], int] = {},
+        params: Params | None = None,
+        novelty: Novelty | None = None,
+        num_greedy: int = 0,
     ) -> list[Transcript]:
         """Plays an episode per seed. `forced` holds choices by episode and time."""
         snapshot, num_lanes = self.snapshot, self.config.num_copies
-        actor, states = (
-            Actor(self.agent, snapshot.policy_params),
-            initial_states(self.agent, num_lanes),
-        )
-        num_actions, visits = snapshot.sizes.num_actions, self._visits(exploration)
+        actor = Actor(self.agent, params or snapshot.policy_params)
+        states, num_actions = initial_states(self.agent, num_lanes), snapshot.sizes.num_actions
 
         def choose(playing: dict[int, Transcript]) -> list[int]:
             nonlocal states, num_actions
             signals.check_stop()
-            turns, first = [Turn("", ())] * num_lanes, np.ones(num_lanes, bool)
-            imposed = np.full(num_lanes, -1)
+            turns, lanes = [Turn("", ())] * num_lanes, list(playing)
+            number, seed, time, imposed = columns = np.zeros((4, num_lanes), int)
             for lane, episode in playing.items():
-                turns[lane], first[lane] = episode.turns[-1], not episode.choices
-                imposed[lane] = forced.get((episode.number, len(episode.choices)), -1)
+                turns[lane], moment = episode.turns[-1], (episode.number, len(episode.choices))
+                columns[:, lane] = episode.number, episode.seed, moment[1], forced.get(moment, -1)
             num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
-            view, slots = view_turns(turns, snapshot.corpora, snapshot.sizes.width, num_actions)
-            push = exploration.push(visits, slots) + forcing(imposed, num_actions) * view.offered
-            lanes = (states, first, view, slots, push, rng.random(num_lanes))
-            choice, states = _act(actor, rule, *lanes)
-            chosen = np.asarray(choice)[list(playing)]
-            np.add.at(visits, slots[list(playing), chosen], 1)
+            view = view_turns(turns, snapshot.corpora, snapshot.sizes.width, num_actions)
+            push = forcing(imposed, num_actions) * view.offered
+            if novelty:
+                push = exploration.bonus * novelty.of(slots := novelty.slots(view.hashes))
+            inputs = (states, time == 0, view, push, luck_at(seed, time), number >= num_greedy)
+            choice, states = _act(actor, rule, *inputs)
+            chosen = np.asarray(choice)[lanes]
+            if novelty:
+                np.add.at(novelty.visits, slots[lanes, chosen], 1)
             return chosen.tolist()
 
         rule = jax.device_put(jax.tree.map(np.float32, exploration._replace(bonus=None)))
         return play_episodes(self.game, seeds, choose, num_lanes, test)
-
-    def _visits(self, exploration: Exploration) -> np.ndarray:
-        replay = self.snapshot.replay
-        if exploration.bonus is None:
-            return np.zeros(NUM_SLOTS, int)
-        passages, actions = map(hash_texts, self.snapshot.texts)
-        slots = visit_slots(passages[replay.observation], actions[replay.chosen])
-        return np.bincount(slots[replay.choice != NO_CHOICE], minlength=NUM_SLOTS)
 
 
 class HostRollouts(Rollouts):
@@ -100,10 +102,7 @@ class HostRollouts(Rollouts):
         places = np.nonzero(trials.time >= 0)
         columns = (x.tolist() for x in (places[0], trials.time[places], trials.choice[places]))
         forced = {(number, time): choice for number, time, choice in zip(*columns, strict=True)}
-        unused = np.random.default_rng(0)  # The policy is greedy.
-        played = self._player.transcripts(
-            self._player.greedy, trials.seed.tolist(), unused, forced=forced
-        )
+        played = self._player.transcripts(self._player.greedy, trials.seed.tolist(), forced=forced)
         episodes, passages = _episodes(played, self._ids), self._ids.observation
         endings = [passages.setdefault(own.turns[-1].text, len(passages)) for own in played]
         for texts, ids in zip(self.texts, self._ids, strict=True):
@@ -119,8 +118,8 @@ def _seeds(rng: np.random.Generator, count: int, test: bool) -> list[int]:
 
 def view_turns(
     turns: list[Turn], corpora: Sides[Corpus], width: Sides[int], num_actions: int
-) -> tuple[View, np.ndarray]:
-    """Returns what the agent sees in each lane, and the actions' visit slots."""
+) -> View:
+    """Returns what the agent sees in each lane."""
     observations = [turn.text for turn in turns]
     actions = [action for turn in turns for action in turn.actions]
     offered = np.arange(num_actions) < np.array([len(turn.actions) for turn in turns])[:, None]
@@ -130,12 +129,17 @@ def view_turns(
         padded[offered] = rows
         return padded
 
-    view = View(
+    return View(
         corpora.observation.encode(observations, len(observations), width.observation),
         jax.tree.map(spread, corpora.action.encode(actions, len(actions), width.action)),
         offered,
+        Sides(hash_texts(observations), spread(hash_texts(actions))),
     )
-    return view, visit_slots(hash_texts(observations)[:, None], spread(hash_texts(actions)))
+
+
+def _played(transcripts: list[Transcript]) -> Played:
+    ids: Sides[dict[str, int]] = Sides({}, {})
+    return Played(_episodes(transcripts, ids), Sides(*map(list, ids)))
 
 
 def _episodes(transcripts: list[Transcript], ids: Sides[dict[str, int]]) -> Episodes:
@@ -158,7 +162,7 @@ def _episodes(transcripts: list[Transcript], ids: Sides[dict[str, int]]) -> Epis
 @compiled(num_static=2)
 def initial_states(agent: Any, num_lanes: int) -> AgentState:
     """Returns the states of episodes that have not begun."""
-    return AgentState.initial(agent, num_lanes)
+    return initial_state(agent, num_lanes)
 
 
 @compiled(num_static=0)

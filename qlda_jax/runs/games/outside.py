@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from qlda_jax._util.compiling import Compiled
+from qlda_jax._util.compiling import Compiled, compiled
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.learners.algorithm import Learning, State
+from qlda_jax.learners.graph import Graph, Novelty
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.learners.texts import Texts, hash_texts
 from qlda_jax.runs.games.host import HostPlayer
@@ -19,13 +20,14 @@ from qlda_jax.text.bags import Sides, capacity, round_up
 _FIRST_SIZES = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
 _MOST_TEXTS = 20_000  # Past this many of one side, an on-policy run keeps only its episodes' texts.
 _MOST_FORESIGHT = 32
-_plan, _learn = Compiled(Learning.plan), Compiled(Learning.learn)
+_plan, _judge, _learn = map(Compiled, (Learning.plan, Learning.judge, Learning.learn))
 
 
 class OutsideTrainer(GameTrainer):
     """Its state is a `Snapshot`."""
 
     _capacity = Capacity(0, 0, 0)
+    _offered: tuple[Any, ...] = (None,)  # The last episodes that were offered, and the offer.
 
     def start(self, snapshot: Snapshot | None) -> Snapshot:
         if snapshot and snapshot.metrics:
@@ -33,7 +35,9 @@ class OutsideTrainer(GameTrainer):
         fresh = first_snapshot(
             self.learning, self.config, snapshot.sizes if snapshot else _FIRST_SIZES
         )
-        return snapshot._replace(learner_state=fresh.learner_state) if snapshot else fresh
+        params = resized(snapshot and snapshot.params, fresh.params)
+        kept = params if self.learning.keeps_best else None
+        return (snapshot or fresh)._replace(params=params, learner_state=fresh.learner_state, kept=kept)
 
     def snapshot(self, state: Snapshot) -> Snapshot:
         return state
@@ -41,20 +45,24 @@ class OutsideTrainer(GameTrainer):
     def step(self, snapshot: Snapshot, schedule: range) -> Snapshot:
         started, learning, config, rounds = time.perf_counter(), self.learning, self.config, []
         done, bounds = len(snapshot.metrics), np.array([schedule.start, schedule.stop], np.int32)
-        state = State({}, None, jax.random.key(config.seed), done, bounds, learning.rates, 1.0)
+        state = snapshot.resumed(State({}, None, jax.random.key(config.seed), 0, bounds, learning.rates))
         rng = np.random.default_rng([config.seed, 0, done])
         snapshot = snapshot._replace(corpora=Sides(*(side.copy() for side in snapshot.corpora)))
         for number in range(learning.num_rounds):
-            count, exploration = jax.device_get(_plan(learning, state, number)[:2])
+            plan = _plan(learning, state, number, snapshot.replay.reward.any())
+            count, exploration, num_pairs = jax.device_get(plan[:3])
+            novelty = None if exploration.bonus is None else self._novelty(snapshot)
             player = HostPlayer(self.game, config, learning.agent, snapshot)
-            played = player.play(exploration, int(count), rng, test=False)
+            played = player.explore(exploration, int(count), rng, novelty, int(num_pairs))
+            if snapshot.kept:
+                both = state._replace(params=snapshot.params, kept=snapshot.kept)
+                both = _judge(learning, both, played.episodes.returns, num_pairs)
+                state = state._replace(kept_replay=both.kept_replay)
+                snapshot = snapshot._replace(kept=both.kept)
             snapshot, episodes = self._remember(snapshot, played)
             own = state._replace(params=snapshot.params, learner_state=snapshot.learner_state)
-            own, metrics = self.timer(
-                _learn, learning, own, number, *self._offer(snapshot, episodes)
-            )
-            scale = own.reward_scale.item()
-            snapshot = snapshot._replace(params=own[0], learner_state=own[1], reward_scale=scale)
+            own, metrics = self.timer(_learn, learning, own, number, *self._offer(snapshot, episodes))
+            snapshot = snapshot._replace(params=own.params, learner_state=own.learner_state)
             steps = np.sum(played.episodes.choice != NO_CHOICE)
             rounds.append(metrics | {"return": played.episodes.reward.sum(), "steps": steps})
         if learning.learner.on_policy and max(map(len, snapshot.corpora)) > _MOST_TEXTS:
@@ -62,9 +70,15 @@ class OutsideTrainer(GameTrainer):
             replay = snapshot.replay.translate(snapshot.texts, corpora)
             snapshot = snapshot._replace(replay=replay, corpora=corpora)
         metrics = learning.summarize(
-            own, snapshot.num_known, jax.tree.map(lambda *x: np.array(x), *rounds)
+            state._replace(replay=done + 1), snapshot.num_known, jax.tree.map(lambda *x: np.array(x), *rounds)
         )
-        return snapshot._replace(metrics=self.next_rows(snapshot.metrics, metrics, started))
+        return snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, started))
+
+    def _novelty(self, snapshot: Snapshot) -> Novelty:
+        if not len(snapshot.replay.length):
+            return Novelty.blank()
+        buffer, texts, *_ = self._offer(snapshot, snapshot.replay)
+        return jax.tree.map(np.array, _novelty(buffer, texts, len(snapshot.metrics)))
 
     def _remember(self, snapshot: Snapshot, played: Played) -> tuple[Snapshot, Episodes]:
         """Adds a round, whose texts join the corpora in place. Also returns what to learn from."""
@@ -83,14 +97,18 @@ class OutsideTrainer(GameTrainer):
             replay=replay, sizes=(sizes := jax.tree.map(_grown, needed, old))
         )
         if (sizes.num_words, sizes.num_actions) != (old.num_words, old.num_actions):
-            params, own = resized(
-                snapshot[:2], first_snapshot(self.learning, self.config, sizes)[:2]
+            params, own = first_snapshot(self.learning, self.config, sizes)[:2]
+            snapshot = snapshot._replace(
+                params=resized(snapshot.params, params),
+                learner_state=resized(snapshot.learner_state, own),
+                kept=snapshot.kept and resized(snapshot.kept, params),
             )
-            snapshot = snapshot._replace(params=params, learner_state=own)
-        return with_words(snapshot, self.learning.agent, self.config.seed, known), episodes
+        return with_words(snapshot, self.learning, self.config.seed, known), episodes
 
     def _offer(self, snapshot: Snapshot, episodes: Episodes) -> tuple[Any, ...]:
         """Returns the buffer, the texts, which of them were met, and the vocabularies' sizes."""
+        if episodes is self._offered[0]:
+            return self._offered[1]
         config, sizes, on_policy = self.config, snapshot.sizes, self.learning.learner.on_policy
         needed = len(episodes.choice), len(episodes.actions)
         if np.any(np.greater(needed, self._capacity[1:])):
@@ -111,7 +129,14 @@ class OutsideTrainer(GameTrainer):
         bags = Sides(*(own.take(np.arange(len(own)), rows, width) for own, rows, width in sides))
         hashes = Sides(*(hash_texts(own.ids, rows) for own, rows, _ in sides))
         met = Sides(*(np.arange(rows) < len(own) for own, rows, _ in sides))
-        return jax.device_put((buffer, Texts(bags, hashes), met, snapshot.num_known))
+        offer = jax.device_put((buffer, Texts(bags, hashes), met, snapshot.num_known))
+        self._offered = episodes, offer
+        return offer
+
+
+@compiled(num_static=0)
+def _novelty(buffer: ReplayBuffer, texts: Texts, salt: int) -> Novelty:
+    return Graph(buffer, texts, salt).novelty()
 
 
 def _grown(needed: int, size: int) -> int:

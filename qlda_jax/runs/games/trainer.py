@@ -1,6 +1,7 @@
 """What runs on all games share: their start, their rows of metrics, their scores and findings."""
 
 import abc
+import dataclasses
 import time
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from qlda_jax._util import files
 from qlda_jax._util.compiling import UpdateTimer
 from qlda_jax._util.errors import QldaError, at
-from qlda_jax.data.episodes import Episodes
+from qlda_jax.agents.settings import AGENTS
 from qlda_jax.envs.catalog import has_findings
 from qlda_jax.envs.stories.script import script_data
 from qlda_jax.envs.stories.story import Story
@@ -94,6 +95,9 @@ class GameTrainer(Trainer):
         for name in ("agent", "num_topics", "num_action_topics", "num_layers", "tokenizer"):
             if (value := getattr(theirs, name, None)) != getattr(ours, name):
                 raise QldaError(f"{other.path} has {name}={value}, not {getattr(ours, name)}")
-        if not (lent := load_snapshot(other, ours, self.learning.agent)):
+        lender: Any = self.learning.agent
+        if ours.agent in AGENTS and "most_repeats" in vars(lender):
+            lender = dataclasses.replace(lender, most_repeats=theirs.most_repeats)
+        if not (lent := load_snapshot(other, ours, lender)):
             raise QldaError(f"{other.path}: the run has no checkpoint yet")
-        return Snapshot(lent.policy_params, None, Episodes.empty(), lent.corpora, lent.sizes)
+        return lent.on_loan()

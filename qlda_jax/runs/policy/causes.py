@@ -16,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax._util.compiling import compiled
-from qlda_jax.agents.base import Agent, Memory, Params, View, unroll
+from qlda_jax.agents.base import Agent, AgentState, Params, View, unroll
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.runs.games.host import view_turns
+from qlda_jax.learners.texts import hash_texts
+from qlda_jax.runs.games.host import initial_states, view_turns
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Bag, capacity
 from qlda_jax.text.words import is_telling
@@ -51,11 +52,11 @@ class Cause(NamedTuple):
 
 
 class Past(NamedTuple):
-    """A step that was taken, the memory before it (None at the start), and the one before that."""
+    """A step that was taken, the state before it (None at the start), and the one before that."""
 
     turn: Turn
     choice: int
-    memory: Memory | None
+    state: AgentState | None
     after: tuple[str, str] | None  # The passage and the action.
 
 
@@ -77,7 +78,7 @@ class Recall:
         corpus, width = self._state.corpora.observation, self._state.sizes.width.observation
         texts = [history[0].turn.text, *(other or "" for _, other in swaps)]
         margin, *changed = margins(
-            [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width)
+            [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width), texts
         )
         effects = np.sign(margin) * (margin - np.array(changed))
         least = _LEAST_EFFECT * self._state.reward_scale
@@ -94,7 +95,7 @@ class Recall:
         if words := list(filter(is_telling, words)) or words:
             bags = corpus.encode([passage] * len(words), len(words), width)
             kept = bags.words != np.array(list(map(corpus.word_id, words)))[:, None]
-            without = margins([time] * len(words), Bag(bags.words, bags.counts * kept))
+            without = margins([time] * len(words), Bag(bags.words, bags.counts * kept), [passage] * len(words))
             losses = np.sign(margin) * (margin - without)
             word = words[losses.argmax()] if losses.max() > 0 else None
         flips = bool(effects[best] > abs(margin))
@@ -119,7 +120,7 @@ class Recall:
 
     def _replayer(
         self, history: Sequence[Past], turn: Turn, choice: int, rival: int
-    ) -> Callable[[Sequence[int], Bag], np.ndarray]:
+    ) -> Callable[[Sequence[int], Bag, Sequence[str]], np.ndarray]:
         """Returns a function of times and passages, which gives the margin with each put in."""
         agent, state = self._agent, self._state
         turns, choices = [past.turn for past in history], [past.choice for past in history]
@@ -133,17 +134,17 @@ class Recall:
         padding = REACH - len(history)  # Only an episode that has just begun has any.
         turns = [turn] * padding + turns + [turn]
         num_actions = capacity(max(len(own.actions) for own in turns), num_actions)
-        views, _ = view_turns(turns, state.corpora, state.sizes.width, num_actions)
-        memory = history[0].memory
-        first = np.arange(REACH + 1) <= (padding if memory is None else -1)
-        memory = jax.device_get(agent.initial_memory()) if memory is None else memory
-        episode = (memory, first, views, np.array([0] * padding + choices + [0]), np.array(two))
+        views = view_turns(turns, state.corpora, state.sizes.width, num_actions)
+        before = history[0].state
+        first = np.arange(REACH + 1) <= (padding if before is None else -1)
+        before = before or jax.tree.map(lambda x: np.asarray(x)[0], initial_states(agent, 1))
+        episode = (before, first, views, np.array([0] * padding + choices + [0]), np.array(two))
 
-        def margins(times: Sequence[int], passages: Bag) -> np.ndarray:
+        def margins(times: Sequence[int], passages: Bag, texts: Sequence[str]) -> np.ndarray:
             found = []
             for start in range(0, len(times), _AT_ONCE):
                 rows = np.arange(start, start + _AT_ONCE) % len(times)
-                changes = (np.array(times)[rows] + padding, passages.take(rows))
+                changes = (np.array(times)[rows] + padding, passages.take(rows), hash_texts(texts)[rows])
                 found.append(_margins_with(agent, state.policy_params, *episode, *changes))
             return self._in_units(np.concatenate(found).astype(float))[: len(times)]
 
@@ -154,13 +155,14 @@ class Recall:
 def _margins_with(
     agent: Agent,
     params: Params,
-    memory: Memory,
+    state: AgentState,
     first: chex.Array,
     views: View,
     choice: chex.Array,
     two: chex.Array,
     times: chex.Array,
     passages: Bag,
+    hashes: chex.Array,
 ) -> jax.Array:
     """Returns Q of one of `two` last actions less the other's, with each passage at its time."""
     width = max(bag.words.shape[-1] for bag in (views.observation, passages))
@@ -172,7 +174,10 @@ def _margins_with(
     def lanes(tree: chex.ArrayTree, axis: int) -> chex.ArrayTree:
         return jax.tree.map(lambda x: jnp.stack([x] * len(times), axis), tree)
 
-    first, actions, offered, choice = lanes((first, views.actions, views.offered, choice), 1)
-    views = View(jax.tree.map(put, views.observation, passages), actions, offered)
-    _, (q, _, _) = unroll(agent, params, lanes(memory, 0), first, views, choice)
+    observation = jax.tree.map(put, views.observation, passages)
+    changed = jnp.arange(len(first))[:, None] == times
+    first, views, choice = lanes((first, views, choice), 1)
+    own = views.hashes._replace(observation=jnp.where(changed, hashes, views.hashes.observation))
+    views = views._replace(observation=observation, hashes=own)
+    q = unroll(agent, params, lanes(state, 0), first, views, choice)[1].q
     return q[-1, :, two[0]] - q[-1, :, two[1]]

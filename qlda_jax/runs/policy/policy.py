@@ -1,5 +1,6 @@
 """A trained agent that reads raw strings, one step at a time."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,10 +10,10 @@ import numpy as np
 
 from qlda_jax._util.compiling import Compiled
 from qlda_jax._util.errors import QldaError
-from qlda_jax.agents.base import Agent, View
+from qlda_jax.agents.base import Agent, AgentState, View
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.learners.acting import Actor, AgentState, Exploration, forcing
+from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.host import initial_states, view_turns
 from qlda_jax.runs.policy.causes import REACH, Past, Recall
@@ -36,12 +37,15 @@ class Policy:
     """The greedy policy of a run, with the memory of one episode.
 
     Attributes:
-      config: The run's settings.
+      config: The run's settings, with the discount at which this policy learned.
       params: The agent's parameters.
       vocabularies: For observations and for actions, each word's row in the parameters.
     """
 
     def __init__(self, agent: Agent, config: Config, state: Snapshot) -> None:
+        if state.discount is not None:
+            config = dataclasses.replace(config, discount=round(state.discount, 4))
+        self._rng = np.random.default_rng(config.seed)
         self.config, self.params = config, state.policy_params
         self.vocabularies = Sides(*(side.vocabulary for side in state.corpora))
         self.agent, self.state = agent, state
@@ -64,7 +68,7 @@ class Policy:
 
     def reset(self) -> None:
         """Forgets the episode so far."""
-        self._first = True
+        self._first, self._luck = True, self._rng.random()  # For ties.
         self._history: tuple[Past, ...] = ()
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
@@ -82,7 +86,7 @@ class Policy:
         past = Past(
             Turn(observation, tuple(actions)),
             step.choice.item(),
-            last and self._carried.memory,
+            last and self._carried,
             last and (last.turn.text, last.turn.actions[last.choice]),
         )
         self._carried, self._first, self._history = (
@@ -90,6 +94,7 @@ class Policy:
             False,
             (*self._history, past)[-REACH:],
         )
+        self._luck = self._rng.random()
         return step.choice.item()
 
     def explain(
@@ -106,7 +111,7 @@ class Policy:
             rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
         _check_index("rival", rival, actions)
         situation = (
-            self._carried.memory,
+            self._carried,
             self._first,
             step.view,
             np.array([choice, rival], np.int32),
@@ -138,7 +143,7 @@ class Policy:
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
         history, turn = self._history, Turn(observation, tuple(actions))
-        remembers = history and choice != rival and jax.tree.leaves(self._carried.memory)
+        remembers = history and choice != rival and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
         return Reasons(
             choice,
             rival,
@@ -171,9 +176,9 @@ class Policy:
         corpora, sizes = self.state.corpora, self.state.sizes
         push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
         lanes = view_turns([Turn(observation, actions)], corpora, sizes.width, len(push))
-        view, slots = jax.tree.map(lambda x: x[0], lanes)
+        view = jax.tree.map(lambda x: x[0], lanes)
         greedy = Exploration(repeat_penalty=self.config.repeat_penalty)
-        situation = (greedy, self._carried, self._first, view, slots, push, 0.0)
+        situation = (greedy, self._carried, self._first, view, push, self._luck)
         return _Step(view, *_decide(Actor(self.agent, self.params), *situation))
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax._util.compiling import compiled
-from qlda_jax.agents.base import Agent, Memory, Params, View, read
+from qlda_jax.agents.base import Agent, AgentState, Params, View, read
 from qlda_jax.runs.policy.causes import Cause
 from qlda_jax.text.bags import Bag, Sides, round_up
 
@@ -99,7 +99,7 @@ class Reasons:
 
 @compiled(num_static=1)
 def margins_without(
-    agent: Agent, params: Params, memory: Memory, first: chex.Array, view: View, two: chex.Array
+    agent: Agent, params: Params, state: AgentState, first: chex.Array, view: View, two: chex.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Returns Q of one of `two` actions less that of the other, with one thing left out at a time.
 
@@ -108,7 +108,9 @@ def margins_without(
       and the margin without memory.
     """
     if agent.independent_actions:
-        view, two = View(view.observation, view.actions.take(two), jnp.ones(2, bool)), jnp.arange(2)
+        hashes = view.hashes._replace(action=view.hashes.action[two])
+        view = View(view.observation, view.actions.take(two), jnp.ones(2, bool), hashes)
+        two = jnp.arange(2)
     width, action_width = len(view.observation.words), view.actions.words.shape[1]
     num_slots = width + 2 * action_width
 
@@ -116,8 +118,8 @@ def margins_without(
         own, theirs = jnp.split(jnp.arange(num_slots) != index, [width])
         counts = jnp.asarray(view.actions.counts).at[two].multiply(theirs.reshape(2, -1))
         observation = Bag(view.observation.words, view.observation.counts * own)
-        changed = View(observation, Bag(view.actions.words, counts), view.offered)
-        q, _ = read(agent, params, memory, first | (index == num_slots), changed)
+        changed = view._replace(observation=observation, actions=Bag(view.actions.words, counts))
+        q = read(agent, params, state, first | (index == num_slots), changed).q
         return q[two[0]] - q[two[1]]
 
     variants = jnp.arange(round_up(num_slots + 1, _VARIANTS_AT_ONCE))

@@ -16,9 +16,9 @@ from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Agent, Memory, Params, taken, unroll
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Episodes, Lanes, Steps, own_banks
-from qlda_jax.learners.texts import Texts
+from qlda_jax.learners.texts import Texts, hash_texts
 from qlda_jax.runs.games.host import initial_states
-from qlda_jax.text.bags import Bag, Sides, capacity, round_up
+from qlda_jax.text.bags import Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
 
 _LONG_EPISODE = 256
@@ -30,7 +30,7 @@ class Chunk(NamedTuple):
 
     numbers: np.ndarray  # -1 is padding.
     steps: Steps
-    banks: Sides[Bag]
+    texts: Texts
 
 
 class Shape(NamedTuple):
@@ -67,8 +67,10 @@ def usual_shape(
 class Streams:
     """The episodes, sorted into streams by their size."""
 
-    def __init__(self, episodes: Episodes, corpora: Sides[Corpus], shape: Shape) -> None:
+    def __init__(self, episodes: Episodes, corpora: Sides[Corpus], shape: Shape, hashed: bool = False) -> None:
+        """`hashed` is for an agent that counts repeats."""
         self._episodes, self._corpora = episodes, corpora
+        self._hashes = Sides(*(hash_texts(side.ids) for side in corpora)) if hashed else None
         needs = np.maximum.reduceat(np.stack(_needs(episodes, corpora), 1), episodes.start)
         excess = np.max(needs / shape[:3], 1).clip(1)
         long = episodes.length > max(_LONG_EPISODE, 4 * np.quantile(episodes.length, 0.95))
@@ -102,8 +104,9 @@ class Streams:
         )
         for start in range(0, len(numbers) - 1, shape.length):
             own = numbers[start : start + shape.length + 1]
-            steps, banks = own_banks(replay.steps(own), self._corpora, rows, Sides(*shape[:2]))
-            yield Chunk(original[own], steps, banks)
+            steps, banks, used = own_banks(replay.steps(own), self._corpora, rows, Sides(*shape[:2]))
+            hashes = self._hashes and Sides(*map(np.take, self._hashes, used))
+            yield Chunk(original[own], steps, Texts(banks, hashes))
 
 
 def trace(
@@ -119,13 +122,12 @@ def trace(
         episodes, shape = episodes.only_chosen(), shape and shape._replace(num_actions=1)
     sizes = agent.topic_counts if topics and isinstance(agent, QLda) else ()
     found = [np.zeros((len(episodes.choice) + 1, *k), np.float32) for k in [(), *zip(sizes)]]
-    for num_lanes, chunks in Streams(
-        episodes, corpora, shape or usual_shape(episodes, corpora, 16, 8, 4)
-    )():
-        memory = initial_states(agent, num_lanes).memory
-        for numbers, steps, banks in chunks:
+    shape = shape or usual_shape(episodes, corpora, 16, 8, 4)
+    for num_lanes, chunks in Streams(episodes, corpora, shape, bool(agent.most_repeats))():
+        memory = initial_states(agent, num_lanes)
+        for numbers, steps, texts in chunks:
             steps = Steps._make(x[:-1] for x in steps)
-            memory, columns = _replay(agent, bool(sizes), params, banks, memory, steps)
+            memory, columns = _replay(agent, bool(sizes), params, texts, memory, steps)
             for whole, part in zip(found, columns, strict=True):
                 whole[numbers[:-1]] = part
     q, *theta = (column[:-1] for column in found)
@@ -134,10 +136,10 @@ def trace(
 
 @compiled(num_static=2)
 def _replay(
-    agent: Agent, topics: bool, params: Params, banks: Sides[Bag], memory: Memory, steps: Steps
+    agent: Agent, topics: bool, params: Params, texts: Texts, memory: Memory, steps: Steps
 ) -> tuple[Memory, list[jax.Array]]:
-    views = Texts(banks).view(steps.observation, steps.actions)
-    memory, (q, theta, _) = unroll(agent, params, memory, steps.first, views, steps.choice)
+    views = texts.view(steps.observation, steps.actions)
+    memory, (q, theta, *_) = unroll(agent, params, memory, steps.first, views, steps.choice)
     proportions = [theta.observation, taken(theta.action, steps.choice)] if topics else []
     return memory, [taken(q, steps.choice), *proportions]
 

@@ -43,3 +43,8 @@ def scramble(numbers: np.ndarray, stream: int = 0) -> np.ndarray:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
     return x ^ (x >> np.uint64(31))
+
+
+def luck_at(seed: np.ndarray, time: np.ndarray | int) -> np.ndarray:
+    """Returns the agent's own luck in episodes at some time, from 0 to 1."""
+    return scramble(scramble(seed, stream=7) + np.asarray(time, np.uint64)) / 2.0**64

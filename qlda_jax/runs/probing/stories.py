@@ -4,11 +4,12 @@ import jax
 import numpy as np
 
 from qlda_jax._util.compiling import compiled
+from qlda_jax.agents.base import AgentState
 from qlda_jax.data.episodes import NO_CHOICE, Episodes
 from qlda_jax.envs.stories.story import Story
-from qlda_jax.learners.acting import Actor, AgentState, Exploration, forcing
+from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.runs.games.host import initial_states
-from qlda_jax.runs.probing.rollouts import Rollouts, Trials, scramble
+from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at, scramble
 from qlda_jax.text.bags import Sides
 
 _NUM_LANES = 32
@@ -44,9 +45,12 @@ class StoryRollouts(Rollouts):
         rows, last_state = [], np.zeros(count, int)
         for time in range(self._story.max_steps):
             forced = np.where(trials.time[playing] == time, trials.choice[playing], -1).max(1)
-            keys = (history * len(graph.text) + state) * (len(self._slots) + 1) + forced + 1
-            _, one, which = np.unique(keys, return_index=True, return_inverse=True)
-            choice, agents = self._decide(agents, history[one], not time, state[one], forced[one])
+            choice, tied, which, after = self._decide(agents, history, not time, state, forced)
+            if (ties := tied.sum(1)[which]).max() > 1:  # Each trial breaks them by its own luck.
+                rank = np.minimum(luck_at(trials.seed[playing], time) * ties, ties - 1).astype(int)
+                forced = np.argmax(np.cumsum(tied, 1)[which] > rank[:, None], 1)
+                choice, _, which, after = self._decide(agents, history, not time, state, forced)
+            agents = after
             arrival = follow(graph.first_choice[state] + choice[which])
             reward = graph.reward[arrival] + graph.reward[state] * (not time)
             rows.append((playing, state, choice[which], reward))
@@ -77,7 +81,11 @@ class StoryRollouts(Rollouts):
         first: bool,
         state: np.ndarray,
         forced: np.ndarray,
-    ) -> tuple[np.ndarray, AgentState]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, AgentState]:
+        """Returns choices and best actions by distinct case, each trial's case, and the states."""
+        keys = (parent * len(self._story.graph.text) + state) * (len(self._slots) + 1) + forced + 1
+        _, one, which = np.unique(keys, return_index=True, return_inverse=True)
+        parent, state, forced = parent[one], state[one], forced[one]
         observation, actions = self._story.graph.text[state], self._offered(state)
         lanes = (
             jax.tree.map(lambda x: x[parent], agents),
@@ -92,7 +100,8 @@ class StoryRollouts(Rollouts):
             batch = jax.tree.map(lambda x, own=own: x[own], lanes)
             results.append(_act(self._actor, self._greedy, *batch))
         self.effort += _NUM_LANES * len(results)
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+        choice, tied, agents = jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+        return choice, tied, which, agents
 
 
 @compiled(num_static=0)
@@ -104,6 +113,6 @@ def _act(
     observation: jax.Array,
     actions: jax.Array,
     push: jax.Array,
-) -> tuple[jax.Array, AgentState]:
-    view, slots = actor.texts.view(observation, actions), actor.texts.slots(observation, actions)
-    return actor.act(greedy, agents, first, view, slots, push, 0.0 * first)[:2]
+) -> tuple[jax.Array, jax.Array, AgentState]:
+    made = actor.act(greedy, agents, first, actor.texts.view(observation, actions), push, 0.0 * first)
+    return made.choice, made.chances > 0, made.state

@@ -1,0 +1,128 @@
+"""Texts recur, so the replay buffer is a graph. On it, exploring is planned and idling is found.
+
+Axes: N steps of the buffer, G edges, A padded actions, R recent steps.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qlda_jax.agents.history import History
+from qlda_jax.data.episodes import NO_CHOICE
+from qlda_jax.learners.replay import ReplayBuffer
+from qlda_jax.learners.texts import Texts
+from qlda_jax.text.bags import Sides
+
+_SLOT_BITS, _EDGE_BITS = 18, 14  # Of the hash tables.
+_HORIZON, _DISCOUNT = 64, 0.98  # Of the plan.
+_MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
+
+
+class Novelty(NamedTuple):
+    """Hash tables by passage and action. Their salt changes, so that no collision lasts."""
+
+    visits: Any  # How often the action was taken there.
+    ahead: Any  # The novelty that can be reached through it.
+    salt: Any
+
+    @classmethod
+    def blank(cls) -> "Novelty":
+        """Returns the tables before any episode, on the host."""
+        return cls(*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0))
+
+    def slots(self, hashes: Sides) -> Any:
+        """Returns the places `[..., A]` of actions in the tables."""
+        return _slot(self.salt, hashes.observation[..., None], hashes.action)
+
+    def of(self, slots: Any) -> Any:
+        """Returns the novelty of the actions in these places, from 0 to 1."""
+        own, ahead = (1 + self.visits[slots]) ** -0.5, self.ahead[slots]
+        return own + (ahead - own).clip(0)
+
+
+class Graph:
+    """Each step of a buffer as an edge: from a passage, by an action, to the next passage."""
+
+    def __init__(self, buffer: ReplayBuffer, texts: Texts, salt: Any) -> None:
+        self._buffer, self._texts, self._salt = buffer, texts, jnp.uint32(salt)
+        chosen = buffer.actions[buffer.first_action + jnp.maximum(buffer.choice, 0)]
+        self._passage, action = texts.hashes_of(buffer.observation, chosen[:, None])
+        self.slot = _slot(self._salt, self._passage, action[:, 0])
+        self._chose = buffer.real & (buffer.choice != NO_CHOICE)
+        # A passage that offers another number of actions is another node. 0 is an ending.
+        self._node = self._passage + buffer.num_actions.astype(jnp.uint32)
+        goes_on = jnp.roll(jnp.where(buffer.real, buffer.episode, -1), -1) == buffer.episode
+        self._next = jnp.where(goes_on, jnp.roll(self._node, -1), 0)
+        self.visits = _table(0.0).at[self.slot].add(self._chose)
+
+    def novelty(self) -> Novelty:
+        """Value iteration for the most novel action that each action can lead to."""
+        buffer, novelty = self._buffer, Novelty(self.visits, _table(0.0), self._salt)
+        size, steps = 2**_EDGE_BITS, jnp.arange(len(self.slot))
+        edge = _slot(self._salt, self._next, self.slot) % size
+        count = jnp.zeros(size).at[edge].add(self._chose)
+        step = jnp.zeros(size, int).at[edge].max(steps * self._chose)  # One example of each.
+
+        def leader(own: jax.Array, wanted: jax.Array) -> jax.Array:
+            """Returns an edge `[G]` whose own slot is the one wanted, or else `size`."""
+            edges = jnp.where(count > 0, jnp.arange(size), size)
+            return _table(size).at[own].min(edges)[wanted]
+
+        slot, goes_on = self.slot[step], (self._next[step] > 0) & (count > 0)
+        nodes = jnp.stack([_slot(self._salt, x[step]) for x in (self._node, self._next)])
+        action, (source, target) = leader(slot, slot), leader(nodes[0], nodes)
+        chance = goes_on * count / jax.ops.segment_sum(count, action, size)[action].clip(1)
+        episode = buffer.episode[step]
+        after = buffer.take(episode, step + 1 - buffer.start[episode])
+        offered = novelty.of(novelty.slots(self._texts.hashes_of(*after[:2])))
+        at_once = jnp.max(offered * (after.actions >= 0), 1)
+
+        def improve(_: Any, ahead: jax.Array) -> jax.Array:
+            later = jnp.zeros(size + 1).at[source].max(ahead * (count > 0))[target]
+            gains = _DISCOUNT * chance * jnp.maximum(at_once, later)
+            return jax.ops.segment_sum(gains, action, size)[action]
+
+        ahead = jax.lax.fori_loop(0, _HORIZON, improve, jnp.zeros(size))
+        return novelty._replace(ahead=novelty.ahead.at[slot].max(ahead * (count > 0)))
+
+    def idling(self) -> "Idling":
+        """Marks the actions that have paid, or have led to more than one passage."""
+        slot = jnp.where(self._chose, self.slot, 2**_SLOT_BITS)
+        highest = _table(jnp.uint32(0)).at[slot].max(self._next, mode="drop")
+        varies = self._chose & (highest[self.slot] != self._next)
+        by_action = _table(False).at[slot].max(varies | (self._buffer.reward > 0), mode="drop")
+        by_passage = _table(False).at[_slot(self._salt, self._passage)].max(varies)
+        return Idling(by_action, by_passage, self._salt)
+
+
+class Idling(NamedTuple):
+    """Tells a loop that changes nothing from one that luck, a reward or a hidden count may justify."""
+
+    eventful_action: jax.Array
+    eventful_passage: jax.Array
+    salt: jax.Array
+
+    def repeats(self, history: History, hashes: Sides, choice: jax.Array) -> jax.Array:
+        """Whether a choice begins such a loop again."""
+        same = history.matches(hashes._replace(action=hashes.action[choice, None]))[0]
+        in_loop = jnp.arange(len(same)) <= jnp.argmax(same)
+        eventful = jnp.any(in_loop & self.eventful_action[_slot(self.salt, *history)])
+        if os.environ.get("NOPASSAGE"):
+            return same.any() & ~eventful
+        return same.any() & ~eventful & ~self.eventful_passage[_slot(self.salt, hashes.observation)]
+
+
+def _table(value: Any) -> jax.Array:
+    return jnp.full(2**_SLOT_BITS, value, jnp.result_type(value))
+
+
+def _slot(salt: Any, *hashes: Any) -> Any:
+    """Mixes hashes, which broadcast together, in NumPy or in JAX."""
+    mixed = salt
+    for own in hashes:
+        mixed = (mixed + own) * _MIXERS[0]
+        mixed = (mixed ^ (mixed >> 15)) * _MIXERS[1]
+    return mixed >> (32 - _SLOT_BITS)

@@ -1,0 +1,49 @@
+"""What the returns met so far say about Q: its unit, its range and its horizon.
+
+Axes: E episodes, the newest first.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from qlda_jax.learners.replay import ReplayBuffer
+
+_PRESSING = 0.25  # The share of episodes out of time at which the discount is least.
+_LENT_RANGE = 10  # A warm start's unit stays, unless it is this many times too large.
+
+
+class Outlook(NamedTuple):
+    """The terms on which a replay learns."""
+
+    scale: Any  # The return for which a Q of 1 stands.
+    prize: Any  # The size of the best return, in those units.
+    discount: Any
+    bounds: tuple[Any, Any]  # Of values, in those units.
+
+    @classmethod
+    def of(cls, learner: Any, buffer: ReplayBuffer, lent_scale: Any) -> "Outlook":
+        """Reads them from the buffer."""
+        rewards, length = buffer.reward * buffer.real, buffer.length
+        losses, gains = (buffer.sum_by_episode(x) for x in (rewards.clip(max=0), rewards.clip(0)))
+        returns = jnp.where(length > 0, losses + gains, -jnp.inf)
+        best = returns.max()
+        scale = jnp.maximum(jnp.abs(best), jnp.abs(rewards).max())
+        scale = jnp.where(lent_scale <= _LENT_RANGE * scale, jnp.maximum(scale, lent_scale), scale)
+        scale = jnp.where(scale > 0, scale, jnp.where(lent_scale > 0, lent_scale, 1))
+        scale = scale if learner.scale_rewards else jnp.ones_like(scale)
+        prize = jnp.where(best != 0, jnp.abs(best), jnp.abs(rewards).max()) / scale
+        discount = _discount(learner, buffer, jnp.where(returns == best, length, jnp.inf).min())
+        if not learner.bound_values:
+            return cls(scale, prize, discount, (None, None))
+        # An episode that was cut off might have gone on earning as it did.
+        unit = scale * (1 - buffer.cut_off * discount ** (length - 1)).clip(1e-6)
+        return cls(scale, prize, discount, (jnp.min(losses / unit), jnp.max(gains / unit)))
+
+
+def _discount(learner: Any, buffer: ReplayBuffer, best_length: Any) -> Any:
+    """A step costs as much as time is short. The horizon still holds the best episode."""
+    recent = 4 * jnp.arange(len(buffer.length)) < jnp.sum(buffer.length > 0)
+    pressure = jnp.minimum(jnp.mean(buffer.cut_off, where=recent) / _PRESSING, 1) ** 2
+    least = jnp.minimum(jnp.maximum(learner.least_discount, 1 - 1 / best_length), learner.discount)
+    return learner.discount - pressure * (learner.discount - least)
