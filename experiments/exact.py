@@ -87,21 +87,25 @@ def _follow(
             actions = [story.actions[own] for own in graph.choice_text[choices]]
             for own, choice in choose(branch, text, actions) if actions else ():
                 if (key := (own.memory, own.state, choice)) not in known:
-                    known[key] = _act(own.policy, text, actions, choice)
-                taken, policy, memory = known[key]
-                own = own._replace(policy=policy, memory=memory)
-                for after in _outcomes(story, own, choices[taken]):
-                    total += after.chance * graph.reward[after.state]
-                    if after.chance > least:
-                        add(after)
+                    known[key] = list(_act(own.policy, text, actions, choice))
+                for taken, policy, memory in known[key]:
+                    share = own.chance / len(known[key])
+                    moved = own._replace(chance=share, policy=policy, memory=memory)
+                    for after in _outcomes(story, moved, choices[taken]):
+                        total += after.chance * graph.reward[after.state]
+                        if after.chance > least:
+                            add(after)
     return total
 
 
-def _act(policy: Policy, *turn: Any) -> tuple[int, Policy, bytes]:
-    taken = (policy := copy.copy(policy)).act(*turn)
-    memory, recent = policy._carried
-    parts = [*(np.round(np.asarray(x), 3) for x in jax.tree.leaves(memory)), np.sort(recent)]
-    return taken, policy, b"".join(part.tobytes() for part in parts)
+def _act(before: Policy, *turn: Any) -> Iterator[tuple[int, Policy, bytes]]:
+    """Yields each choice that the policy may make: one, unless there is a tie."""
+    for taken in np.flatnonzero(before._step(*turn).chances).tolist():
+        (policy := copy.copy(before)).act(*turn[:2], taken)
+        memory, history = policy._carried
+        parts = [np.round(np.asarray(x), 3) for x in jax.tree.leaves(memory)]
+        parts.append(np.asarray(history)[:, np.lexsort(history)])
+        yield taken, policy, b"".join(part.tobytes() for part in parts)
 
 
 def _outcomes(story: Story, branch: Branch, choice: int) -> Iterator[Branch]:

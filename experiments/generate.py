@@ -101,7 +101,9 @@ def corridor(seed: int, *, length: int = 20) -> dict[str, Any]:
     onward, back = writer.write(2, 3), writer.write(2, 3)
     passages = _endings(writer, home=1, **{str(length): 10})
     for step in range(length):
-        passages[str(step)] = _passage(rng, writer.write(6, 12), {onward: str(step + 1), back: "home"})
+        passages[str(step)] = _passage(
+            rng, writer.write(6, 12), {onward: str(step + 1), back: "home"}
+        )
     return _story(f"Corridor {seed}", passages)
 
 
@@ -112,12 +114,16 @@ def passwords(seed: int, *, num_words: int = 30, num_doors: int = 3) -> dict[str
     words = rng.choice(writer.themes.ravel(), num_words, replace=False)
     passages = _endings(writer, out=0, **{str(num_doors): 10})
     for door in range(num_doors):
-        choices = {f"say {word}": "out" for word in words} | {f"say {rng.choice(words)}": str(door + 1)}
+        choices = {f"say {word}": "out" for word in words} | {
+            f"say {rng.choice(words)}": str(door + 1)
+        }
         passages[str(door)] = _passage(rng, writer.write(6, 12), choices)
     return _story(f"Passwords {seed}", passages)
 
 
-def retry(seed: int, *, chance: float = 0.3, penalty: float = 1000, sure: float = 0) -> dict[str, Any]:
+def retry(
+    seed: int, *, chance: float = 0.3, penalty: float = 1000, sure: float = 0
+) -> dict[str, Any]:
     """Returns a lock that gives by `chance`, beside a `sure` small reward and a large penalty."""
     rng = np.random.default_rng(seed)
     writer = Writer(rng)
@@ -182,7 +188,9 @@ def _story(title: str, passages: dict[str, Any]) -> dict[str, Any]:
 # Each takes a seed, and a level of difficulty from 0 to 9.
 FAMILIES = {
     "Corridors": lambda seed, level: corridor(seed, length=13 + 3 * level),
-    "Passwords": lambda seed, level: passwords(seed, num_words=12 + 2 * level, num_doors=3 + level % 2),
+    "Passwords": lambda seed, level: passwords(
+        seed, num_words=12 + 2 * level, num_doors=3 + level % 2
+    ),
     "Retries": lambda seed, level: retry(
         seed, chance=0.55 - 0.05 * level, penalty=10 ** (2 + level % 2), sure=level % 3
     ),

@@ -30,12 +30,11 @@ def test_a_script_imports_and_names_its_command(name):
 
 def test_tuning_picks_the_best_trial_and_survives_a_failed_one(tmp_path, capsys):
     story = ford()
-    story["passages"]["bank"]["choices"].reverse()  # An agent that learns nothing waits.
+    story["passages"]["bank"]["choices"][1]["to"] = "swept"
     game, grid = str(write_story(tmp_path, story)), [{"value_rate": r} for r in (1e30, 0, 0.01)]
     flags.FLAGS.mark_as_parsed()
     with flagsaver.flagsaver(out=str(tmp_path), workers=1):
-        settings = {**QUICK, "repeat_penalty": 0}
-        trials = [(rate, harness.seeds_of("ford", game, [0], **settings, **rate)) for rate in grid]
+        trials = [(rate, harness.seeds_of("ford", game, [0], **QUICK, **rate)) for rate in grid]
         assert tuning.best("ford", trials) == {"value_rate": 0.01}
     assert "non-finite" in capsys.readouterr().out
 

@@ -13,7 +13,7 @@ import qlda_jax
 from experiments import harness
 from experiments.speed import timing, workloads
 from qlda_jax._util.compiling import Compiled, compiled
-from qlda_jax.agents.base import initial_memories
+from qlda_jax.agents.base import initial_state
 from qlda_jax.data.episodes import Lanes
 from qlda_jax.learners.td import Batch, QLearning, Setup
 from qlda_jax.learners.texts import Texts
@@ -25,7 +25,7 @@ _WINDOW, _LANES, _UPDATES, _TOPICS, _PRIOR = 8, 16, 16, 20, 0.1
 
 @compiled(num_static=2)
 def _update(agent: Any, window: int, params: Any, state: Any, banks: Any, batch: Batch) -> Any:
-    memory, setup = initial_memories(agent, _LANES), Setup(Texts(banks), 0.0, 1.0)
+    memory, setup = initial_state(agent, _LANES), Setup(Texts(banks), 0.0, 1.0)
     return QLearning(window=window).update(agent, params, state, memory, setup, batch)
 
 
@@ -118,7 +118,7 @@ def vocabulary(game: str) -> None:
         windows = jax.tree.map(lambda x: x.reshape(_UPDATES, _WINDOW, *x.shape[1:]), batch)
         return jax.lax.scan(descend, params, windows)[0]
 
-    memory = initial_memories(base.agent, _LANES)
+    memory = initial_state(base.agent, _LANES)
     for size in (2000, 50_000):
 
         def grown(x: Any, size: int = size) -> Any:

@@ -9,7 +9,7 @@ from qlda_jax._util.printable import printable
 from qlda_jax.runs.kinds import KINDS
 
 Show = Callable[..., None]
-_PLAIN_SCORES = ("return", "episode", "cut_off", "second", "trained")
+_PLAIN_SCORES = ("return", "episode", "cut_off", "second", "trained", "beats_random", "met_reward")
 
 
 def say(text: str = "", *, error: bool = False, end: str = "\n") -> None:
@@ -36,6 +36,10 @@ def say_score(score: dict[str, Any]) -> None:
     for name, value in score.items():  # The game's own.
         if not any(part in name for part in _PLAIN_SCORES):
             say(f"{name:18} {value:.3f}")
+    if not score.get("met_reward", True):
+        say("Training met no reward, so there was nothing to learn from.")
+    if not score.get("beats_random", True):
+        say("It plays no better than random, as far as these episodes can tell.")
 
 
 def describe_replay(row: dict[str, Any], kind: str, num_replays: int) -> str:

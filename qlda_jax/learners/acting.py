@@ -11,7 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from qlda_jax.agents.base import Agent, AgentState, Params, Reading, View, advance, initial_state, read
+from qlda_jax.agents.base import (
+    Agent,
+    AgentState,
+    Params,
+    Reading,
+    View,
+    advance,
+    initial_state,
+    read,
+)
 from qlda_jax.envs.arrays import draw
 from qlda_jax.envs.protocol import ArrayTurn
 
@@ -76,16 +85,17 @@ class Actor(struct.PyTreeNode):
           state: After the last decision.
           first: True if an episode starts, whatever `state` holds.
           view: The texts.
-          push: `[A]`, added to Q: a bonus, or `forcing`. It fades as the action is repeated.
+          push: `[A]`, added to Q: a bonus, or `forcing`.
           luck: From 0 up to 1. It also breaks ties.
           explores: False is greedy, whatever the temperature and the push.
         """
         reading = read(self.agent, self.params, state, first, view)
-        q, repeats = reading.q, reading.state.history.matches(view.hashes).sum(1)
+        q = reading.q
         # Rounding differs between programs, so it must not decide.
         scores = jnp.where(q >= q.max() - _ROUNDING * (1 + jnp.abs(q.max())), q.max(), q)
-        scores += explores * push / (1 + repeats)
+        scores += explores * push
         if exploration.repeat_penalty is not None:
+            repeats = reading.state.history.matches(view.hashes).sum(1)
             scores -= exploration.repeat_penalty * repeats / (repeats + 1)
         temperature = jnp.maximum(explores * exploration.temperature, 1e-30)
         weights = jnp.exp((scores - scores.max()) / temperature)

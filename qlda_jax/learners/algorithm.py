@@ -113,7 +113,7 @@ class Learning(struct.PyTreeNode):
         """Hands a round to the learner."""
         share = 1 / ((state.schedule[1] - state.schedule[0]) * self.num_rounds)
         progress = (self._share_left(state, number / self.num_rounds), share)
-        run = (state.replay, state.lent_scale, self.max_steps, dry)
+        run = (self.max_steps, state.replay, state.lent_scale, dry)
         experience = Experience(episodes, texts, met, num_words, *progress, *run)
         learner, key = with_rates(self.learner, state.rates), self._key(state, number, _LEARN)
         step = functools.partial(learner.step, self.agent, experience=experience, key=key)

@@ -28,9 +28,9 @@ class Experience(struct.PyTreeNode):
       num_words: The sizes of the vocabularies.
       share_left: The share of the schedule that is left as this round begins.
       share: The share that the round takes.
+      max_steps: The most choices of an episode.
       replay: How many replays came before.
       lent_scale: The return for which a Q of 1 stood at a warm start, or 0.
-      max_steps: The most choices of an episode.
       dry: Whether the host is timing all but the updates.
     """
 
@@ -40,9 +40,9 @@ class Experience(struct.PyTreeNode):
     num_words: Sides[jax.Array]
     share_left: Any
     share: Any
-    replay: Any
-    lent_scale: Any
     max_steps: int = struct.field(pytree_node=False)
+    replay: Any = 0
+    lent_scale: Any = 0.0
     dry: Any = None
 
 

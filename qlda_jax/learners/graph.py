@@ -1,6 +1,6 @@
 """Texts recur, so the replay buffer is a graph. On it, exploring is planned and idling is found.
 
-Axes: N steps of the buffer, G edges, A padded actions, R recent steps.
+Axes: N steps of the buffer, B lanes, G edges, A padded actions, R recent steps.
 """
 
 import os
@@ -18,11 +18,12 @@ from qlda_jax.text.bags import Sides
 
 _SLOT_BITS, _EDGE_BITS = 18, 14  # Of the hash tables.
 _HORIZON, _DISCOUNT = 64, 0.98  # Of the plan.
+_MOST_STREAK = 12  # Steps in a row at one passage that count as different situations.
 _MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
 
 
 class Novelty(NamedTuple):
-    """Hash tables by passage and action. Their salt changes, so that no collision lasts."""
+    """Hash tables by situation and action. Their salt changes, so that no collision lasts."""
 
     visits: Any  # How often the action was taken there.
     ahead: Any  # The novelty that can be reached through it.
@@ -33,9 +34,16 @@ class Novelty(NamedTuple):
         """Returns the tables before any episode, on the host."""
         return cls(*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0))
 
-    def slots(self, hashes: Sides) -> Any:
-        """Returns the places `[..., A]` of actions in the tables."""
-        return _slot(self.salt, hashes.observation[..., None], hashes.action)
+    def offer(self, history: History, first: Any, hashes: Sides) -> tuple[Any, Any]:
+        """Returns the novelty `[B, A]` of the actions, and their places in the tables.
+
+        A plan that has led round in a circle counts for less each time.
+        """
+        here = (history.observation == hashes.observation[:, None]) & ~first[:, None]
+        streak = here[:, :_MOST_STREAK].cumprod(1).sum(1, keepdims=True, dtype=np.uint32)
+        repeats = (here[:, None] & (history.action[:, None] == hashes.action[..., None])).sum(-1)
+        slots = _slot(self.salt, hashes.observation[:, None] + streak, hashes.action)
+        return self.of(slots) / (repeats + 1.0 - streak).clip(1), slots
 
     def of(self, slots: Any) -> Any:
         """Returns the novelty of the actions in these places, from 0 to 1."""
@@ -50,19 +58,26 @@ class Graph:
         self._buffer, self._texts, self._salt = buffer, texts, jnp.uint32(salt)
         chosen = buffer.actions[buffer.first_action + jnp.maximum(buffer.choice, 0)]
         self._passage, action = texts.hashes_of(buffer.observation, chosen[:, None])
-        self.slot = _slot(self._salt, self._passage, action[:, 0])
+        self._action, steps = action[:, 0], jnp.arange(len(chosen))
+        self._goes_on = jnp.roll(jnp.where(buffer.real, buffer.episode, -1), -1) == buffer.episode
+        stays = jnp.roll(self._goes_on, 1) & (jnp.roll(self._passage, 1) == self._passage)
+        streak = jnp.minimum(steps - jax.lax.cummax(steps * ~stays), _MOST_STREAK)
+        self._situation = self._passage + streak.astype(jnp.uint32)
         self._chose = buffer.real & (buffer.choice != NO_CHOICE)
-        # A passage that offers another number of actions is another node. 0 is an ending.
-        self._node = self._passage + buffer.num_actions.astype(jnp.uint32)
-        goes_on = jnp.roll(jnp.where(buffer.real, buffer.episode, -1), -1) == buffer.episode
-        self._next = jnp.where(goes_on, jnp.roll(self._node, -1), 0)
+        self.slot = _slot(self._salt, self._situation, self._action)
         self.visits = _table(0.0).at[self.slot].add(self._chose)
+
+    def _nodes(self, hashes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns each step's node and the next, or 0. Another number of actions is another node."""
+        node = hashes + _MIXERS[0] * self._buffer.num_actions.astype(jnp.uint32)
+        return node, jnp.where(self._goes_on, jnp.roll(node, -1), 0)
 
     def novelty(self) -> Novelty:
         """Value iteration for the most novel action that each action can lead to."""
         buffer, novelty = self._buffer, Novelty(self.visits, _table(0.0), self._salt)
         size, steps = 2**_EDGE_BITS, jnp.arange(len(self.slot))
-        edge = _slot(self._salt, self._next, self.slot) % size
+        node, after = self._nodes(self._situation)
+        edge = _slot(self._salt, after, self.slot) % size
         count = jnp.zeros(size).at[edge].add(self._chose)
         step = jnp.zeros(size, int).at[edge].max(steps * self._chose)  # One example of each.
 
@@ -71,14 +86,16 @@ class Graph:
             edges = jnp.where(count > 0, jnp.arange(size), size)
             return _table(size).at[own].min(edges)[wanted]
 
-        slot, goes_on = self.slot[step], (self._next[step] > 0) & (count > 0)
-        nodes = jnp.stack([_slot(self._salt, x[step]) for x in (self._node, self._next)])
+        slot, goes_on = self.slot[step], self._goes_on[step] & (count > 0)
+        nodes = jnp.stack([_slot(self._salt, x[step]) for x in (node, after)])
         action, (source, target) = leader(slot, slot), leader(nodes[0], nodes)
         chance = goes_on * count / jax.ops.segment_sum(count, action, size)[action].clip(1)
         episode = buffer.episode[step]
-        after = buffer.take(episode, step + 1 - buffer.start[episode])
-        offered = novelty.of(novelty.slots(self._texts.hashes_of(*after[:2])))
-        at_once = jnp.max(offered * (after.actions >= 0), 1)
+        then = buffer.take(episode, step + 1 - buffer.start[episode])
+        offered = _slot(
+            self._salt, self._situation[step + 1, None], self._texts.hashes_of(*then[:2])[1]
+        )
+        at_once = jnp.max(novelty.of(offered) * (then.actions >= 0), 1)
 
         def improve(_: Any, ahead: jax.Array) -> jax.Array:
             later = jnp.zeros(size + 1).at[source].max(ahead * (count > 0))[target]
@@ -89,11 +106,14 @@ class Graph:
         return novelty._replace(ahead=novelty.ahead.at[slot].max(ahead * (count > 0)))
 
     def idling(self) -> "Idling":
-        """Marks the actions that have paid, or have led to more than one passage."""
-        slot = jnp.where(self._chose, self.slot, 2**_SLOT_BITS)
-        highest = _table(jnp.uint32(0)).at[slot].max(self._next, mode="drop")
-        varies = self._chose & (highest[self.slot] != self._next)
-        by_action = _table(False).at[slot].max(varies | (self._buffer.reward > 0), mode="drop")
+        """Marks the actions that have paid, or have had more than one outcome."""
+        reward = self._buffer.reward
+        outcome = jnp.where(self._goes_on, self._nodes(self._passage)[1], reward.view(jnp.uint32))
+        slot = jnp.where(self._chose, _slot(self._salt, self._passage, self._action), 2**_SLOT_BITS)
+        varies = self._chose & (
+            _table(jnp.uint32(0)).at[slot].max(outcome, mode="drop")[slot] != outcome
+        )
+        by_action = _table(False).at[slot].max(varies | (reward > 0), mode="drop")
         by_passage = _table(False).at[_slot(self._salt, self._passage)].max(varies)
         return Idling(by_action, by_passage, self._salt)
 

@@ -5,11 +5,11 @@ Axes: E episodes, the newest first.
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from qlda_jax.learners.replay import ReplayBuffer
 
-_PRESSING = 0.25  # The share of episodes out of time at which the discount is least.
 _LENT_RANGE = 10  # A warm start's unit stays, unless it is this many times too large.
 
 
@@ -33,7 +33,7 @@ class Outlook(NamedTuple):
         scale = jnp.where(scale > 0, scale, jnp.where(lent_scale > 0, lent_scale, 1))
         scale = scale if learner.scale_rewards else jnp.ones_like(scale)
         prize = jnp.where(best != 0, jnp.abs(best), jnp.abs(rewards).max()) / scale
-        discount = _discount(learner, buffer, jnp.where(returns == best, length, jnp.inf).min())
+        discount = _discount(learner, buffer, jnp.where(length > 0, best - returns, 0))
         if not learner.bound_values:
             return cls(scale, prize, discount, (None, None))
         # An episode that was cut off might have gone on earning as it did.
@@ -41,9 +41,12 @@ class Outlook(NamedTuple):
         return cls(scale, prize, discount, (jnp.min(losses / unit), jnp.max(gains / unit)))
 
 
-def _discount(learner: Any, buffer: ReplayBuffer, best_length: Any) -> Any:
-    """A step costs as much as time is short. The horizon still holds the best episode."""
-    recent = 4 * jnp.arange(len(buffer.length)) < jnp.sum(buffer.length > 0)
-    pressure = jnp.minimum(jnp.mean(buffer.cut_off, where=recent) / _PRESSING, 1) ** 2
-    least = jnp.minimum(jnp.maximum(learner.least_discount, 1 - 1 / best_length), learner.discount)
-    return learner.discount - pressure * (learner.discount - least)
+def _discount(learner: Any, buffer: ReplayBuffer, regret: jax.Array) -> jax.Array:
+    """Where episodes lose by running out of time, haste pays. Where by ending badly, foresight.
+
+    The horizon stays at least half as long as the best episodes.
+    """
+    haste = jnp.sum(regret * buffer.cut_off) / jnp.maximum(regret.sum(), 1e-30)
+    length = jnp.mean(buffer.length, where=(buffer.length > 0) & (regret == 0))
+    least = jnp.minimum(jnp.maximum(learner.least_discount, 1 - 2 / length), learner.discount)
+    return learner.discount - haste**2 * (learner.discount - least)

@@ -30,6 +30,8 @@ class Reinforce(ReinforceSettings, GradientLearner):
     name = "reinforce"
     on_policy = True
     passes_per_replay: int = 32
+    discount: float = 0.99
+    chain_rate: float = 0.003
 
     def __post_init__(self) -> None:
         if is_off(self.temperature):

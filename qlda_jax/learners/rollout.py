@@ -162,7 +162,8 @@ def _choose(
     view, novelty = actor.texts.view(*turn[:2]), lanes.novelty
     push = jnp.zeros(view.offered.shape)
     if novelty:
-        push = exploration.bonus * novelty.of(slots := novelty.slots(view.hashes))
+        push, slots = novelty.offer(lanes.agent.history, first, view.hashes)
+        push *= exploration.bonus
     inputs = (lanes.agent, first, view, push, luck, explores)
     choice, state, _, chances, _ = actor.act(exploration, *inputs)
     if novelty:

@@ -79,7 +79,9 @@ class Sampler:
             return drawn[which], time
 
         keys = jax.random.split(key, num_lanes + 1)
-        return jax.vmap(lane, out_axes=1)(self.draw(keys[0], num_lanes, num_steps), luck_of(keys[1:]))
+        return jax.vmap(lane, out_axes=1)(
+            self.draw(keys[0], num_lanes, num_steps), luck_of(keys[1:])
+        )
 
     def take(self, episode: jax.Array, time: jax.Array) -> tuple[Steps, jax.Array]:
         """Returns steps and their weights."""
@@ -105,9 +107,14 @@ class QLearning(TdSettings, GradientLearner):
         self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
     ) -> Learned:
         buffer, texts, num_passes = experience.episodes, experience.texts, self.passes_per_replay
-        outlook, graph = Outlook.of(self, buffer, experience.lent_scale), Graph(buffer, texts, experience.replay)
+        outlook, graph = (
+            Outlook.of(self, buffer, experience.lent_scale),
+            Graph(buffer, texts, experience.replay),
+        )
         self = dataclasses.replace(self, discount=outlook.discount)
-        idling = None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)
+        idling = (
+            None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)
+        )
         importance = jnp.maximum(graph.visits, 1) ** -self.rarity_weight
         sampler = Sampler(buffer, importance[graph.slot], outlook.scale)
         pull = self.word_pull(agent, experience)
@@ -119,7 +126,9 @@ class QLearning(TdSettings, GradientLearner):
 
         def one_pass(carry: tuple, index: jax.Array) -> tuple[tuple, tuple]:
             factor = self.decay(experience.share_left - experience.share * index / num_passes)
-            setup = Setup(texts, 1 / buffer.length.sum(), factor, experience.dry, outlook.bounds, idling)
+            setup = Setup(
+                texts, 1 / buffer.length.sum(), factor, experience.dry, outlook.bounds, idling
+            )
             params = pull(carry[0], factor, keys[index, 0])
             return run_pass((params, *carry[1:]), setup, index, keys[index, 1])
 
@@ -189,7 +198,9 @@ class QLearning(TdSettings, GradientLearner):
     ) -> tuple[jax.Array, Memory]:
         """Returns targets `[T, B]` for steps `[T + 1, B]`, and the memory that meets the last."""
         views = setup.texts.view(steps.observation, steps.actions)
-        _, (q, _, states, _) = unroll(agent, frozen, memory, steps.first, views, steps.choice, False)
+        _, (q, _, states, _) = unroll(
+            agent, frozen, memory, steps.first, views, steps.choice, False
+        )
         if setup.idling:
             idling, cost = setup.idling
             idle = jax.vmap(jax.vmap(idling.repeats))(states.history, views.hashes, steps.choice)

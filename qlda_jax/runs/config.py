@@ -32,12 +32,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "window": 0,
         # What the default adds to the paper is off.
         **dict.fromkeys(("fade_exploration", "scale_rewards", "bound_values"), False),
-        **dict.fromkeys(("bonus", "rarity_weight", "word_dropout", "idle_cost", "match_share"), 0.0),
+        **dict.fromkeys(
+            ("bonus", "rarity_weight", "word_dropout", "idle_cost", "match_share"), 0.0
+        ),
         "most_repeats": 0,
         **dict.fromkeys(("trace_decay", "action_gap", "word_rate", "decay_share"), 0.0),
     },
     "sarsa": {"action_gap": 0.0},
     "reinforce": {
+        "discount": 0.99,
+        "chain_rate": 0.003,
         "episodes_per_replay": 1024,
         "passes_per_replay": 32,
         "scale_rewards": False,
@@ -119,7 +123,7 @@ class Config(
         return preset if fixed is None else preset | {"least_discount": fixed}
 
     def unused(self) -> dict[str, str]:
-        unused = {}
+        unused = {"repeat_penalty": "a new run, whose agent learns what repeats are worth"}
         for part, groups in _PARTS.items():
             # A factory gets the whole config, and may read any of it.
             if (name := getattr(self, part)) in groups or isinstance(name, plugins.Named):
@@ -131,6 +135,8 @@ class Config(
             (_TOPIC_RATES, "agent", self.agent in AGENTS and self.agent != "qlda"),
             (("trace_tolerance", "action_gap", "gap_limit"), "learner", self.learner == "sarsa"),
             (("updates_per_pass",), "window", not self.window),
+            (("repeat_rate",), "most_repeats", not self.most_repeats),
+            (("repeat_rate",), "agent", self.agent == "minerva"),
             (("initial_chain",), "chain_rate", not self.chain_rate),
         ):
             unused |= dict.fromkeys(names * applies, f"{cause}={getattr(self, cause)}")

@@ -10,7 +10,11 @@ import numpy as np
 _IMPLIED: dict[int, dict[str, Any]] = {
     2: {"most_repeats": 0, "idle_cost": 0.0, "match_share": 0.0, "least_discount": 1.0}
 }
-_IMPLIED[1] = _IMPLIED[2] | {"tokenizer": "split_underscores", "word_rate": 0.0, "initial_chain": 0.0}
+_IMPLIED[1] = _IMPLIED[2] | {
+    "tokenizer": "split_underscores",
+    "word_rate": 0.0,
+    "initial_chain": 0.0,
+}
 # The settings whose defaults have changed since.
 _CHANGED = {2: ("discount", "chain_rate", "repeat_penalty")}
 _CHANGED[1] = (*_CHANGED[2], "temperature", "bonus")
@@ -51,7 +55,9 @@ def arrays(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     for lstm in lstms:
         fused = (arrays.pop(f"{lstm}-{part}") for part in ("weights", "recurrent", "bias"))
         gates = zip(*(np.split(x, len(_GATE_OFFSETS), -1) for x in fused), strict=True)
-        for (gate, offset), (of_input, of_h, bias) in zip(_GATE_OFFSETS.items(), gates, strict=True):
+        for (gate, offset), (of_input, of_h, bias) in zip(
+            _GATE_OFFSETS.items(), gates, strict=True
+        ):
             arrays[f"{lstm}-i{gate}-kernel"], arrays[f"{lstm}-h{gate}-kernel"] = of_input, of_h
             arrays[f"{lstm}-h{gate}-bias"] = bias + offset * ("optimizer_state" not in lstm)
     distills = bool(lstms) and all(lstm.endswith("-words") for lstm in lstms)

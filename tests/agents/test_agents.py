@@ -4,7 +4,7 @@ import pytest
 from helpers import sparse
 
 import qlda_jax
-from qlda_jax.agents.base import View, read
+from qlda_jax.agents.base import View, initial_state, read
 from qlda_jax.runs.kinds import make_config
 from qlda_jax.runs.parts import make_agent
 from qlda_jax.text.bags import Sides
@@ -28,7 +28,7 @@ def q_and_memory(agent, params, observation, actions, choice, padding=0):
     offered = np.arange(len(actions) + padding) < len(actions)
     actions = np.pad(actions, ((0, padding), (0, 0)))
     view = View(sparse(observation, WORDS.observation), sparse(actions, WORDS.action), offered)
-    q, features = read(agent, params, agent.initial_memory(), False, view)
+    q, features, *_ = read(agent, params, initial_state(agent), False, view)
     return q[offered], jax.tree.leaves(agent.remember(params, features, choice))
 
 

@@ -103,7 +103,7 @@ def test_a_policy_remembers_what_it_did_until_it_is_reset(quick_run):
     policy, turn = qlda_jax.load(quick_run), ("Gulls on the quay", ["the inn", "the moor", "?"] * 9)
     values = policy.values(*turn)
     assert policy.values(*turn) == values
-    assert policy.act(*turn) == values.index(max(values))
+    assert values[policy.act(*turn)] == max(values)
     assert policy.values(*turn) != values
     policy.reset()
     assert policy.values(*turn) == values

@@ -8,7 +8,7 @@ import reference
 from helpers import sparse
 from jax.flatten_util import ravel_pytree
 
-from qlda_jax.agents.base import initial_memories
+from qlda_jax.agents.base import initial_state
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Steps
 from qlda_jax.learners.descent import gradient_through_time
@@ -43,12 +43,12 @@ def setting(seed, how):
     offered, choice = np.arange(2 * T).reshape(T, 2), rng.integers(2, size=T)
     targets = rng.normal(0, 5, T)
 
-    agent = QLda(S, A, how.num_steps, how.rule, how.step_size, how.smoothing, ALPHA, BETA)
+    agent = QLda(S, 0, A, how.num_steps, how.rule, how.step_size, how.smoothing, ALPHA, BETA)
     steps = Steps(np.arange(T), offered, choice, np.zeros(T), np.arange(T) == 0, np.zeros(T, bool))
     batch = Batch(steps, targets, np.ones(T), np.ones((T, V_A), bool))
     batch = jax.tree.map(lambda x: x[:, None], batch)
     banks = jax.device_put(Sides(sparse(observations, V_S), sparse(actions, V_A)))
-    setup, memory = Setup(Texts(banks), PRIOR_SHARE, 1.0), initial_memories(agent, 1)
+    setup, memory = Setup(Texts(banks), PRIOR_SHARE, 1.0), initial_state(agent, 1)
     loss = QLearning(reward_variance=VARIANCE).loss
     params = {"topics": Sides(model["S"], model["A"]), "values": model["U"], "chain": chain}
     ours = jax.jit(lambda params: loss(params, agent, memory, setup, batch)[0])

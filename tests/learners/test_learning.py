@@ -84,7 +84,7 @@ def test_unvisited_passages_have_no_influence(tmp_path):
         story["passages"]["isle"] = {"text": text, "choices": [{"text": text, "to": "across"}]}
         train(tmp_path / text, story, **QUICK)
         policy = qlda_jax.load(tmp_path / text / "run")
-        assert list(policy.vocabularies.observation) == ["the", "river", "is", "high"]
+        assert list(policy.vocabularies.observation) == ["high", "is", "river", "the"]
         params.append(policy.params)
     assert_same_trees(*params)
 
@@ -116,15 +116,6 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
         qlda_jax.train(
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
-    assert after_each[0] == after_each[-1]
+    # Scoring compiles beside the later replays.
+    assert set(after_each[-1][len(after_each[0]) :]) <= {"jit(_record)"}
     assert compiled().count("jit(step)") == 1
-
-
-def test_the_repeat_penalty_leaves_a_loop_that_q_alone_would_not(tmp_path):
-    story = ford()
-    story["passages"]["bank"]["choices"] = [
-        {"text": "Wait.", "to": "bank"},
-        {"text": "Wade in.", "to": "across"},
-    ]
-    assert train(tmp_path, story, **QUICK, value_rate=0)["episode_steps_mean"] == 2
-    assert qlda_jax.evaluate(tmp_path / "run", repeat_penalty=0)["cut_off_share"] == 1

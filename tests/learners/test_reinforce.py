@@ -40,12 +40,12 @@ def test_the_estimate_agrees_with_the_exact_gradient(tmp_path):
     def expected_return(params):
         """Wading at time t pays 8 on average, if the player has waited until then."""
         _, turn = algorithm.arena.rules.reset(jax.random.key(0))
-        total, waited, memory = 0, 1, agent.initial_memory()
+        total, waited, memory = 0, 1, actor.initial()
         for _ in range(3):
-            q, features = actor.replace(params=params).read(memory, turn)
-            wade, wait = jax.nn.softmax(q)
+            reading = actor.replace(params=params).read(memory, turn)
+            wade, wait = jax.nn.softmax(reading.q)
             total, waited = total + waited * wade * 8, waited * wait
-            memory = agent.remember(params, features, 1)
+            memory = actor.replace(params=params).advance(reading, 1)
         return total
 
     @jax.jit
@@ -83,7 +83,6 @@ def test_every_agent_learns_to_wait_when_wading_is_deadly(tmp_path, agent):
             "agent": agent,
             "num_copies": 16,
             "batch_size": 16,
-            "repeat_penalty": 0,
         }
         | ({} if agent == "qlda" else {"network_rate": 0.02})
     )

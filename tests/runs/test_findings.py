@@ -63,21 +63,25 @@ def test_a_weak_agents_findings_are_true_of_it(tmp_path, seed, agent):
     assert f"It falls {short:.3g} short of best play" in (run / "report.html").read_text()
 
 
-def test_choices_in_the_same_words_are_played_alike_when_scored_and_when_asked(tmp_path):
-    passages = {"lost": {"text": "Lost.", "reward": -10}, "24": {"text": "Won.", "reward": 10}}
-    for n in range(24):
-        words = list(np.random.default_rng(n).permutation(list("bcdefghjk")))
-        choices = [
-            {"text": " ".join(words), "to": str(n + 1)},
-            {"text": " ".join(words[::-1]), "to": "lost"},
-        ]
-        passages[str(n)] = {"text": f"Room number{n}.", "choices": choices}
-    story, run = write_story(tmp_path, {"start": "0", "passages": passages}), tmp_path / "run"
-    summary = qlda_jax.train(story, run, **QUICK | {"num_replays": 4})
-    route, policy = findings_of(run)["route"], qlda_jax.load(run)
-    assert summary["episode_steps_mean"] == len(route) == 24
-    for stop in route:
-        assert stop["action"] == stop["choices"][policy.act(stop["situation"], stop["choices"])]
+def test_ties_fall_at_random_when_scored_when_played_and_when_asked(tmp_path):
+    story, run, twins = ford(), tmp_path / "run", ["Row left, then right.", "Row right, then left."]
+    story["passages"]["bank"]["choices"] = [
+        {"text": "Launch the boat.", "to": "boat"},
+        {"text": "Dive.", "to": "swept"},
+    ]
+    ways = [{"text": text, "to": to} for text, to in zip(twins, ("across", "swept"), strict=True)]
+    story["passages"]["boat"] = {"text": "Rapids.", "choices": ways}
+    summary = qlda_jax.train(write_story(tmp_path, story), run, **QUICK | {"eval_episodes": 1000})
+    assert summary["return_mean"] == pytest.approx(0, abs=1.3)
+    policy, choices = qlda_jax.load(run), []
+    for _ in range(200):
+        policy.reset()
+        choices.append(policy.advise("Rapids.", twins))
+        assert policy.act("Rapids.", twins) == choices[-1]
+    assert 70 < sum(choices) < 130
+    [launch] = [one for one in findings_of(run)["findings"] if one["rival"] == "Dive."]
+    assert exact_effects(story_of(story), policy, [launch]) == pytest.approx([10])
+    assert holds(launch, 10)
 
 
 def test_where_no_choice_matters_there_is_no_finding(tmp_path):

@@ -81,7 +81,7 @@ def test_changes_and_second_processes_are_refused_before_anything_is_written(tmp
     story, folder = write_story(tmp_path, ford()), tmp_path / "sweep"
     qlda_jax.sweep(story, folder, {"seed": [1]}, **LIGHT)
     before, axes = snapshot(folder), {"seed": [0, 1]}
-    with pytest.raises(qlda_jax.QldaError, match=r"discount=0\.99, not 0\.5"):
+    with pytest.raises(qlda_jax.QldaError, match=r"discount=0\.997, not 0\.5"):
         qlda_jax.sweep(story, folder, axes, discount=0.5, **LIGHT)
     with pytest.raises(qlda_jax.QldaError, match="a different game"):
         qlda_jax.sweep("lighthouse", folder, axes, **LIGHT)

@@ -95,7 +95,9 @@ class ArrayTrainer(GameTrainer):
         width = Sides(widths[0] * int(np.prod(algorithm.arena.parts)), widths[1])
         sizes = Sizes(Sides(*rows), algorithm.num_words, width, algorithm.arena.num_actions)
         own = (episodes.translate(texts, corpora), corpora, sizes)
-        snapshot = Snapshot(state.params, state.learner_state, *own, kept=state.kept, lent=self._lent)
+        snapshot = Snapshot(
+            state.params, state.learner_state, *own, kept=state.kept, lent=self._lent
+        )
         return snapshot.with_metrics(progress.metrics)
 
     def _restored(self, fresh: State, snapshot: Snapshot) -> State:

@@ -43,10 +43,12 @@ class HostPlayer(Player):
         own = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
         return _played(rival + self.transcripts(exploration, seeds, **own))
 
-    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
+    def bounds(
+        self, rng: np.random.Generator, num_episodes: int
+    ) -> tuple[np.ndarray, float | None]:
         seeds = _seeds(rng, min(num_episodes, _MOST_RANDOM_EPISODES), test=True)
         episodes = play_episodes(self.game, seeds, random_chooser(), self.config.num_copies, True)
-        return float(np.mean([e.total_reward for e in episodes])), self.game.optimal_return
+        return np.array([own.total_reward for own in episodes]), self.game.optimal_return
 
     def transcripts(
         self,
@@ -76,7 +78,8 @@ class HostPlayer(Player):
             view = view_turns(turns, snapshot.corpora, snapshot.sizes.width, num_actions)
             push = forcing(imposed, num_actions) * view.offered
             if novelty:
-                push = exploration.bonus * novelty.of(slots := novelty.slots(view.hashes))
+                push, slots = novelty.offer(jax.device_get(states.history), time == 0, view.hashes)
+                push *= exploration.bonus
             inputs = (states, time == 0, view, push, luck_at(seed, time), number >= num_greedy)
             choice, states = _act(actor, rule, *inputs)
             chosen = np.asarray(choice)[lanes]

@@ -37,7 +37,9 @@ class OutsideTrainer(GameTrainer):
         )
         params = resized(snapshot and snapshot.params, fresh.params)
         kept = params if self.learning.keeps_best else None
-        return (snapshot or fresh)._replace(params=params, learner_state=fresh.learner_state, kept=kept)
+        return (snapshot or fresh)._replace(
+            params=params, learner_state=fresh.learner_state, kept=kept
+        )
 
     def snapshot(self, state: Snapshot) -> Snapshot:
         return state
@@ -45,7 +47,9 @@ class OutsideTrainer(GameTrainer):
     def step(self, snapshot: Snapshot, schedule: range) -> Snapshot:
         started, learning, config, rounds = time.perf_counter(), self.learning, self.config, []
         done, bounds = len(snapshot.metrics), np.array([schedule.start, schedule.stop], np.int32)
-        state = snapshot.resumed(State({}, None, jax.random.key(config.seed), 0, bounds, learning.rates))
+        state = snapshot.resumed(
+            State({}, None, jax.random.key(config.seed), 0, bounds, learning.rates)
+        )
         rng = np.random.default_rng([config.seed, 0, done])
         snapshot = snapshot._replace(corpora=Sides(*(side.copy() for side in snapshot.corpora)))
         for number in range(learning.num_rounds):
@@ -61,7 +65,9 @@ class OutsideTrainer(GameTrainer):
                 snapshot = snapshot._replace(kept=both.kept)
             snapshot, episodes = self._remember(snapshot, played)
             own = state._replace(params=snapshot.params, learner_state=snapshot.learner_state)
-            own, metrics = self.timer(_learn, learning, own, number, *self._offer(snapshot, episodes))
+            own, metrics = self.timer(
+                _learn, learning, own, number, *self._offer(snapshot, episodes)
+            )
             snapshot = snapshot._replace(params=own.params, learner_state=own.learner_state)
             steps = np.sum(played.episodes.choice != NO_CHOICE)
             rounds.append(metrics | {"return": played.episodes.reward.sum(), "steps": steps})
@@ -70,7 +76,9 @@ class OutsideTrainer(GameTrainer):
             replay = snapshot.replay.translate(snapshot.texts, corpora)
             snapshot = snapshot._replace(replay=replay, corpora=corpora)
         metrics = learning.summarize(
-            state._replace(replay=done + 1), snapshot.num_known, jax.tree.map(lambda *x: np.array(x), *rounds)
+            state._replace(replay=done + 1),
+            snapshot.num_known,
+            jax.tree.map(lambda *x: np.array(x), *rounds),
         )
         return snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, started))
 

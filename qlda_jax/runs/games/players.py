@@ -42,8 +42,10 @@ class Player(abc.ABC):
         """Plays fresh episodes, of the game's test fold if it has one."""
 
     @abc.abstractmethod
-    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
-        """Returns the return of random play, and the best possible where that is known."""
+    def bounds(
+        self, rng: np.random.Generator, num_episodes: int
+    ) -> tuple[np.ndarray | float, float | None]:
+        """Returns random play's exact mean return or a sample, and the best possible if known."""
 
     def assess(self) -> dict[str, Any]:
         """Returns the game's own scores of the policy."""
@@ -74,12 +76,13 @@ class ArrayPlayer(Player):
             )
         return with_texts(self.game, Episodes.join(parts))
 
-    def bounds(self, rng: np.random.Generator, num_episodes: int) -> tuple[float, float | None]:
+    def bounds(
+        self, rng: np.random.Generator, num_episodes: int
+    ) -> tuple[np.ndarray | float, float | None]:
         random, best = self.game.bounds()
-        if random is None:
-            played = self.play(self.greedy._replace(temperature=BLIND), num_episodes, rng)
-            random = float(played.episodes.returns.mean())
-        return random, best
+        if random is not None:
+            return random, best
+        return self.play(Exploration(BLIND), num_episodes, rng).episodes.returns, best
 
     def assess(self) -> dict[str, Any]:
         return self.game.assess(self.actor, self.config.temperature)

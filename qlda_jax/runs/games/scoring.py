@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from qlda_jax.agents.base import Agent
 from qlda_jax.data.episodes import NO_CHOICE, Played
@@ -21,6 +22,7 @@ from qlda_jax.runs.probing.stories import StoryRollouts
 from qlda_jax.runs.snapshot import Snapshot
 
 _EVALUATE, _PROBE = 2, 3  # Random streams of one seed, apart from that of training.
+_FALSE_PRAISE = 0.01  # The chance that random play is said to beat itself.
 
 
 def make_player(
@@ -40,18 +42,29 @@ def score(
     played = player.play(player.greedy._replace(temperature=BLIND * random), count, rng)
     if on_played:
         on_played(played)
-    random_return, optimal_return = player.bounds(rng, count)
+    random_returns, optimal_return = player.bounds(rng, count)
     episodes, returns = played.episodes, played.episodes.returns
     return {
         "return_mean": math.fsum(returns) / count,
         "return_stderr": float(returns.std(ddof=1)) / math.sqrt(count) if count > 1 else None,
-        "random_return": random_return,
+        "random_return": float(np.mean(random_returns)),
+        "beats_random": _is_higher(returns, random_returns),
         "optimal_return": optimal_return,
         "eval_episodes": count,
         "episode_steps_mean": float(np.sum(episodes.choice != NO_CHOICE) / count),
         "cut_off_share": float(episodes.cut_off.mean()),
         **({} if random else player.assess()),
     }
+
+
+def _is_higher(returns: np.ndarray, other: np.ndarray | float) -> bool:
+    """Whether the mean is clearly above that of another sample, or above an exact one."""
+    samples = [own for own in (returns, other) if isinstance(own, np.ndarray)]
+    if (fewest := min(map(len, samples))) < 2:
+        return False
+    error = math.sqrt(sum(own.var(ddof=1) / len(own) for own in samples))
+    margin = special.stdtrit(fewest - 1, 1 - _FALSE_PRAISE) * error
+    return bool(returns.mean() - np.mean(other) > margin + 1e-6 * np.abs(returns).max())
 
 
 def gather_evidence(player: Player) -> dict[str, Any]:

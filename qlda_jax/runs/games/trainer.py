@@ -65,9 +65,11 @@ class GameTrainer(Trainer):
         self.snapshot(state).save(directory)
 
     def conclude(self, state: State, directory: RunDirectory) -> Row:
-        return scoring.score(self.player(state)) | {
-            "behavior_return_mean": state.metrics[-1]["behavior_return_mean"],
+        player, curve = self.player(state), [row["behavior_return_mean"] for row in state.metrics]
+        return scoring.score(player) | {
+            "behavior_return_mean": curve[-1],
             "train_episodes": state.metrics[-1]["episodes"],
+            "met_reward": any(curve) or bool(player.snapshot.replay.reward.any()),
         }
 
     def follow_up(self, state: State, directory: RunDirectory) -> None:

@@ -95,7 +95,9 @@ class Recall:
         if words := list(filter(is_telling, words)) or words:
             bags = corpus.encode([passage] * len(words), len(words), width)
             kept = bags.words != np.array(list(map(corpus.word_id, words)))[:, None]
-            without = margins([time] * len(words), Bag(bags.words, bags.counts * kept), [passage] * len(words))
+            without = margins(
+                [time] * len(words), Bag(bags.words, bags.counts * kept), [passage] * len(words)
+            )
             losses = np.sign(margin) * (margin - without)
             word = words[losses.argmax()] if losses.max() > 0 else None
         flips = bool(effects[best] > abs(margin))
@@ -144,7 +146,11 @@ class Recall:
             found = []
             for start in range(0, len(times), _AT_ONCE):
                 rows = np.arange(start, start + _AT_ONCE) % len(times)
-                changes = (np.array(times)[rows] + padding, passages.take(rows), hash_texts(texts)[rows])
+                changes = (
+                    np.array(times)[rows] + padding,
+                    passages.take(rows),
+                    hash_texts(texts)[rows],
+                )
                 found.append(_margins_with(agent, state.policy_params, *episode, *changes))
             return self._in_units(np.concatenate(found).astype(float))[: len(times)]
 

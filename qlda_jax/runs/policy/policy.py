@@ -143,7 +143,11 @@ class Policy:
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
         history, turn = self._history, Turn(observation, tuple(actions))
-        remembers = history and choice != rival and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
+        remembers = (
+            history
+            and choice != rival
+            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
+        )
         return Reasons(
             choice,
             rival,

@@ -67,7 +67,9 @@ def usual_shape(
 class Streams:
     """The episodes, sorted into streams by their size."""
 
-    def __init__(self, episodes: Episodes, corpora: Sides[Corpus], shape: Shape, hashed: bool = False) -> None:
+    def __init__(
+        self, episodes: Episodes, corpora: Sides[Corpus], shape: Shape, hashed: bool = False
+    ) -> None:
         """`hashed` is for an agent that counts repeats."""
         self._episodes, self._corpora = episodes, corpora
         self._hashes = Sides(*(hash_texts(side.ids) for side in corpora)) if hashed else None
@@ -104,7 +106,9 @@ class Streams:
         )
         for start in range(0, len(numbers) - 1, shape.length):
             own = numbers[start : start + shape.length + 1]
-            steps, banks, used = own_banks(replay.steps(own), self._corpora, rows, Sides(*shape[:2]))
+            steps, banks, used = own_banks(
+                replay.steps(own), self._corpora, rows, Sides(*shape[:2])
+            )
             hashes = self._hashes and Sides(*map(np.take, self._hashes, used))
             yield Chunk(original[own], steps, Texts(banks, hashes))
 

@@ -114,5 +114,7 @@ def _act(
     actions: jax.Array,
     push: jax.Array,
 ) -> tuple[jax.Array, jax.Array, AgentState]:
-    made = actor.act(greedy, agents, first, actor.texts.view(observation, actions), push, 0.0 * first)
+    made = actor.act(
+        greedy, agents, first, actor.texts.view(observation, actions), push, 0.0 * first
+    )
     return made.choice, made.chances > 0, made.state
