@@ -134,7 +134,7 @@ def retry(
 
 
 def knocks(seed: int, *, times: int = 4, exact: bool = False) -> dict[str, Any]:
-    """Returns a door that pays 10 after so many knocks, where leaving pays 9. Its text never changes.
+    """Returns a door, always in the same text, that pays 10 after so many knocks. Leaving pays 9.
 
     If `exact`, it must then be pushed, and pushing it at any other time pays nothing.
     """

@@ -10,8 +10,10 @@ import numpy as np
 
 import qlda_jax
 from qlda_jax.cli import main
+from qlda_jax.data.episodes import Episodes
 from qlda_jax.envs.stories.script import parse_script
 from qlda_jax.envs.stories.story import build_story
+from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.runs.games.scoring import make_player
 from qlda_jax.runs.parts import make_learning
 from qlda_jax.runs.snapshot import Sizes, first_snapshot
@@ -136,3 +138,12 @@ def sparse(dense, width):
     """Turns count vectors `[..., V]` into bags `[..., width]`."""
     words = np.argsort(dense == 0, axis=-1, kind="stable")[..., :width]
     return Bag(words.astype(np.int32), np.take_along_axis(dense, words, -1))
+
+
+def buffer_of(episodes):
+    """Takes lists of (passage, choice, reward). Every step offers the actions 0 and 1."""
+    passages, choices, rewards = np.concatenate(episodes).T
+    count, length = len(passages), np.array(list(map(len, episodes)))
+    ids = (passages.astype(int), np.full(count, 2), np.tile([0, 1], count), choices.astype(int))
+    own = Episodes(length, *ids, 1.0 * rewards)
+    return jax.device_put(ReplayBuffer.of(own, Capacity(64, 1024, 2048), 2))

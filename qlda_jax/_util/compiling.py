@@ -69,7 +69,7 @@ class UpdateTimer:
         self._seconds_per_step: dict[Any, float] = {}
 
     def __call__(self, function: Compiled, *arguments: Any) -> tuple[Any, dict[str, Any]]:
-        """Calls `function(*arguments, dry)`, and adds `update_seconds` to the metrics it returns."""
+        """Calls `function(*arguments, dry)`, and adds `update_seconds` to its metrics."""
         (result, metrics), seconds = function.timed(*arguments, False)
         metrics, program = jax.device_get(metrics), function.ready(*arguments, False)
         num_steps = max(metrics["trained_steps"].sum().item(), 1)

@@ -33,7 +33,7 @@ def name_of(game: GameSource) -> str:
 
 
 def is_data(name: str) -> bool:
-    """Whether opening a game of this name runs no code of its author's. A story is copied instead."""
+    """Whether opening this game runs no code of its author's. A story is copied instead."""
     return name.startswith(("twx:", _GRAPH))
 
 

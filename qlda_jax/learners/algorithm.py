@@ -157,7 +157,7 @@ class Algorithm(struct.PyTreeNode):
 
     @jax.jit
     def init(self, key: jax.Array | None = None, **rates: Any) -> State:
-        """Returns the state before any episode. `rates` replace the learner's, and can be vmapped."""
+        """Returns the first state. `rates` replace the learner's, and can be vmapped."""
         learning, key = self.learning, jax.random.key(self.seed) if key is None else key
         fields = dataclasses.fields(learning.learner)
         known = {

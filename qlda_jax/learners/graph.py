@@ -68,7 +68,7 @@ class Graph:
         self.visits = _table(0.0).at[self.slot].add(self._chose)
 
     def _nodes(self, hashes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns each step's node and the next, or 0. Another number of actions is another node."""
+        """Returns each step's node and the next, or 0. Nodes differ in their number of actions."""
         node = hashes + _MIXERS[0] * self._buffer.num_actions.astype(jnp.uint32)
         return node, jnp.where(self._goes_on, jnp.roll(node, -1), 0)
 
@@ -119,7 +119,7 @@ class Graph:
 
 
 class Idling(NamedTuple):
-    """Tells a loop that changes nothing from one that luck, a reward or a hidden count may justify."""
+    """Tells a fruitless loop from one that luck, a reward or a hidden count may justify."""
 
     eventful_action: jax.Array
     eventful_passage: jax.Array

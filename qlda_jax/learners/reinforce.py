@@ -67,7 +67,7 @@ class Reinforce(ReinforceSettings, GradientLearner):
         """Returns each step's return less its baseline, `[E, T + 1]`.
 
         The baseline is the mean return of the other episodes at the same time, most of all of those
-        that began at the same text. No choice affects its own baseline, so the gradient is unbiased.
+        that began at the same text. No choice affects its own baseline, so there is no bias.
 
         Where the game marks `answers`, the last choice is paid the policy's chance of one. It then
         has no baseline, and returns are relative to their start's mean, so that a start that rarely
@@ -97,7 +97,7 @@ class Reinforce(ReinforceSettings, GradientLearner):
         gains: jax.Array,
         entropy_bonus: Any,
     ) -> tuple[Params, jax.Array]:
-        """Returns the surrogate loss's gradient and value, through whole episodes end to end in lanes."""
+        """Returns the surrogate loss's gradient and value, through whole episodes in lanes."""
         episodes, num_lanes = experience.episodes, self.batch_size
         size = min(_CHUNK_STEPS, experience.max_steps)
         edges = jnp.cumulative_sum(episodes.length, include_initial=True)

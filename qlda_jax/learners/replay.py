@@ -30,7 +30,7 @@ class Recorded(struct.PyTreeNode):
     length: Any  # [E]; 0 where there is no episode
 
     def take(self, episode: jax.Array, time: jax.Array) -> Steps:
-        """Returns steps by their episode and time, which broadcast. Past an end they are padding."""
+        """Returns steps by episode and time, which broadcast. Past an end they are padding."""
         episode, time = jnp.broadcast_arrays(episode, time)
         real = time < self.length[episode]
 

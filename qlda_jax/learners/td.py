@@ -141,7 +141,7 @@ class QLearning(TdSettings, GradientLearner):
     def learn_stream(
         self, agent: Agent, carry: tuple, setup: Setup, steps: Steps, weights: Any, key: jax.Array
     ) -> tuple[tuple, tuple[jax.Array, jax.Array]]:
-        """Freezes the targets of steps `[T + 1, B]`, and takes a gradient step per `window` of them.
+        """Freezes the targets of steps `[T + 1, B]`, and takes a gradient step per `window`.
 
         Args:
           agent: The Q-function.
@@ -179,7 +179,7 @@ class QLearning(TdSettings, GradientLearner):
     def loss(
         self, params: Params, agent: Agent, memory: Memory, setup: Setup, batch: Batch
     ) -> tuple[jax.Array, tuple[Memory, jax.Array]]:
-        """Returns the loss of steps `[T, B]`, with the last memory and the sum of squared errors."""
+        """Returns the loss of steps `[T, B]`, the last memory and the sum of squared errors."""
         steps = batch.steps
         actions, choice, real = steps.actions, steps.choice, steps.choice != NO_CHOICE
         if agent.independent_actions:

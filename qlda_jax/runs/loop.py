@@ -36,7 +36,7 @@ class Trainer(abc.ABC):
 
     @abc.abstractmethod
     def step(self, state: State, schedule: range) -> State:
-        """Runs the next replay. `schedule` holds the replays over which the learning rates decay."""
+        """Runs the next replay. `schedule` holds the replays over which the rates decay."""
 
     @abc.abstractmethod
     def save(self, state: State, directory: RunDirectory) -> None:

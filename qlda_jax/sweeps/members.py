@@ -68,7 +68,7 @@ class Training:
         try:
             with contextlib.ExitStack() as held:
                 for member in members:
-                    # The inner guard takes what goes wrong at the start, and the outer at the last save.
+                    # The inner guard is for the start, and the outer for the last save.
                     held.enter_context(self._guard(member.workdir))
                     with self._guard(member.workdir):
                         options = (self.tensorboard, functools.partial(self.on_replay, member))

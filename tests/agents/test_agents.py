@@ -5,6 +5,7 @@ from helpers import sparse
 
 import qlda_jax
 from qlda_jax.agents.base import View, initial_state, read
+from qlda_jax.agents.history import History
 from qlda_jax.runs.kinds import make_config
 from qlda_jax.runs.parts import make_agent
 from qlda_jax.text.bags import Sides
@@ -104,3 +105,13 @@ def test_q_lda_is_ready_to_use_after_init():
         np.testing.assert_allclose(topics.sum(0), 1, rtol=1e-6)
     q, _ = q_and_memory(agent, params | {"values": np.eye(4)}, observation, actions, 0)
     assert np.ptp(q) > 1e-3
+
+
+def test_repeats_are_counted_by_passage_and_by_action():
+    history, hashes = History.blank(), lambda p: Sides(np.uint32(p), np.array([7, 8, 9], np.uint32))
+    for passage, choice in [(1, 0), (2, 0), (1, 0), (2, 1), (1, 0)]:
+        history = history.after(hashes(passage), choice)
+    seen, tried = history.repeats(hashes(1), most=3)
+    assert seen.tolist() == [1, 1, 1]
+    assert tried.tolist() == [[1, 1, 1, 1, 1, 1], [0, 0, 0, 1, 0, 0], [0] * 6]
+    assert history.repeats(hashes(2), most=3).action[0].tolist() == [1, 0, 0, 1, 1, 1]

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -18,6 +19,12 @@ def test_help(capsys, command):
     assert status == 0
     assert out.startswith(f"usage: qlda {command}")
     assert ("--game " if command == "check" else "--workdir ") in out
+
+
+def test_help_begins_with_the_flags_that_most_people_need(capsys):
+    listed = re.findall(r"^ +--(?:\[no\])?(\w+)", qlda(capsys, "train", "--help")[1], re.M)
+    assert listed[:10] == list(train.MAIN)
+    assert "topic_rate" in listed[10:]
 
 
 def test_help_and_flag_errors_do_not_import_jax():
@@ -42,6 +49,9 @@ def test_help_and_flag_errors_do_not_import_jax():
         ("--flagfile=missing.flags", "missing.flags"),
         ("--game=", "--game is required"),
         ("--game=nowhere", "no such story file; bundled stories: lighthouse"),
+        ("--num_layers=3", "num_layers has no effect with agent=qlda"),
+        ("--entropy_bonus=1", "no effect with learner=q_learning"),
+        ("--repeat_penalty=0.2", "no effect with a new run"),
         ("stray", "unexpected argument 'stray'"),
     ],
 )
@@ -54,7 +64,7 @@ def test_a_bad_flag_gets_one_line(tmp_path, capsys, flag, message):
 
 
 def test_settings_lie_over_their_recipe():
-    config = make_config({"recipe": "paper", "topic_rate": 1})
+    config = qlda_jax.Config(recipe="paper", topic_rate=1)
     assert (config.discount, config.reward_variance, config.topic_rate) == (0.9, 3.2, 1.0)
     with pytest.raises(qlda_jax.QldaError, match="did you mean num_topics"):
         make_config({"topics": 3})

@@ -8,6 +8,8 @@ import pytest
 from helpers import QUICK, SAVING_JOHN, assert_same_trees, ford, metrics, write_story
 
 import qlda_jax
+from qlda_jax.learners.algorithm import State
+from qlda_jax.runs.parts import make_learning
 
 
 def trainer(algorithm, num_replays):
@@ -71,3 +73,19 @@ def test_rates_can_be_vmapped(tmp_path):
     assert_same_trees(np.sign(found[1]), np.sign(found[2]))
     with pytest.raises(qlda_jax.QldaError, match="window is no rate of the learner"):
         algorithm.init(window=4)
+
+
+@pytest.mark.parametrize(
+    ("kept", "newest", "replaced"),
+    [
+        ([], [], True),
+        ([3, 1, 5], [3, 1, 5], True),
+        ([3, 1, 5], [2, 0, 4], False),
+        ([9, 0, 9, 0, 1], [0, 9, 0, 9, 0], True),  # Behind, but well within the noise.
+    ],
+)
+def test_the_newest_parameters_are_kept_unless_they_clearly_lose(kept, newest, replaced):
+    state = State({"x": 1.0}, None, None, 7, None, {}, kept={"x": 0.0}, kept_replay=3)
+    returns = np.array([*kept, *newest, -99.0, 99.0])
+    state = make_learning(qlda_jax.Config()).judge(state, returns, len(kept))._replace(replay=8)
+    assert (state.kept["x"], state.best_replay) == ((1, 8) if replaced else (0, 3))

@@ -119,3 +119,25 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
     # Scoring compiles beside the later replays.
     assert set(after_each[-1][len(after_each[0]) :]) <= {"jit(_record)"}
     assert compiled().count("jit(step)") == 1
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        generate.corridor(0, length=20),
+        generate.passwords(0, num_words=12),
+        generate.retry(0, sure=1),
+        generate.knocks(0, times=3, exact=True),
+        generate.lake(0, size=5),
+    ],
+    ids=lambda story: story["title"],
+)
+def test_ordinary_stories_are_solved_by_the_highest_value(tmp_path, story):
+    summary = train(tmp_path, story, num_replays=10, passes_per_replay=6, eval_episodes=100)
+    policy, game = qlda_jax.load(tmp_path / "run"), story_of(story).copy()
+    turn = game.reset(0)
+    for _ in range(100):
+        if turn.actions:
+            best = np.argmax(policy.values(turn.text, turn.actions)).item()
+            turn = game.step(policy.act(turn.text, turn.actions, best))
+    assert turn.reward == summary["return_mean"] == pytest.approx(summary["optimal_return"])

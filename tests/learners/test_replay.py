@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_same_trees
+from helpers import assert_same_trees, buffer_of
 
 from qlda_jax import ArrayTurn
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Lanes
@@ -89,3 +89,9 @@ def test_the_host_lays_out_every_step_once(num_lanes):
     assert once[:-1].T[once[:-1].T >= 0].tolist() == list(range(6))
     offered = lanes.steps(np.array([1, 5, -1])).actions
     np.testing.assert_array_equal(offered, [[1, 2, -1], [6, 7, 8], [-1, -1, -1]])
+
+
+def test_every_part_of_an_episode_longer_than_a_lane_is_drawn_alike():
+    buffer = buffer_of([[(0, 0, 0)] * 1000])
+    _, times = Sampler(buffer, jnp.ones(1024)).lanes(jax.random.key(0), 100, 2000)
+    np.testing.assert_allclose(np.bincount(times.ravel() // 100) / times.size, 0.1, atol=0.025)

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -36,7 +36,7 @@ def build_algorithm(
     learning: Learning,
     words: Sides[Iterable[str]] = _NO_WORDS,
 ) -> tuple[Algorithm, Sides[list[str]]]:
-    """Returns the algorithm, with room for `words` beside the game's; and all words by their ids."""
+    """Returns the algorithm, with room for `words` beside the game's; and all words by id."""
     arena, own = Arena.of(game, config.num_copies), Sides(game.observations, game.actions)
     texts, listed = game_texts(own, make_tokenizer(config.tokenizer), words)
     num_words = Sides(*(round_up(len(side), 128) for side in listed))

@@ -37,7 +37,7 @@ class HostPlayer(Player):
         novelty: Novelty | None,
         num_pairs: int,
     ) -> Played:
-        """Plays training episodes with the newest parameters, after a `Match` with the kept ones."""
+        """Plays a round of training, which begins with a `Match` against the kept parameters."""
         seeds, snapshot = _seeds(rng, num_episodes - num_pairs, test=False), self.snapshot
         rival = self.transcripts(Exploration(), seeds[:num_pairs], params=snapshot.kept)
         own = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}

@@ -1,4 +1,4 @@
-"""A run on an outside game: the host plays and grows the capacities, and the same learner learns."""
+"""A run on an outside game: the host plays and grows the arrays, and the same learner learns."""
 
 import time
 from typing import Any
