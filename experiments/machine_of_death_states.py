@@ -39,7 +39,7 @@ def readings(module, game, link, variables):
             if roll >= len(fixed):
                 pending.extend(dice.faces[:roll] + [face] for face in range(1, sides))  # noqa: RUF005
         after = tuple(sorted((k, v) for k, v in game.params.items() if v != 0 and k not in SCRATCH))
-        yield (text, reward, tuple(zip(actions, game.current_links)), after), chance  # noqa: B905
+        yield (text, reward, tuple(zip(actions, game.current_links)), after), chance
 
 
 def main(folder):

@@ -13,8 +13,6 @@ from qlda_jax._util import signals
 
 # Programs of many small loops compile in a third of the time this way, and run as fast.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-if jax.__version_info__ < (0, 11):  # Later releases have only the slower-compiling emitters.
-    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _CALLS_BETWEEN_DRY_RUNS = 64
 
 

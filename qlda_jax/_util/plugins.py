@@ -26,7 +26,7 @@ class Named(str):
     target: Any
 
     @classmethod
-    def of(cls, target: Any) -> "Named":
+    def of(cls, target: Any) -> Named:
         """Names an object by its fields, so that a resumed run notices a change in them."""
         name = cls(
             f"{PREFIX}{type(target).__module__}:{re.sub(' at 0x[0-9a-f]+', '', repr(target))}"

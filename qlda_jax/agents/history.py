@@ -20,11 +20,11 @@ class History(NamedTuple):
     action: jax.Array
 
     @classmethod
-    def blank(cls) -> "History":
+    def blank(cls) -> History:
         """Returns that of an episode that has not begun."""
         return cls(*jnp.zeros((2, NUM_RECENT), jnp.uint32))
 
-    def after(self, hashes: Sides | None, choice: jax.Array) -> "History":
+    def after(self, hashes: Sides | None, choice: jax.Array) -> History:
         """Adds a step, by the hashes of its passage `[]` and of its actions `[A]`."""
         if hashes is None:
             return self

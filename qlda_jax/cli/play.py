@@ -75,7 +75,7 @@ def _show(turn: Turn) -> None:
         say(f"({turn.reward:+g})")
 
 
-def _ask(turn: Turn, policy: "Policy | None", names: "Names | None") -> int:
+def _ask(turn: Turn, policy: Policy | None, names: Names | None) -> int:
     _show(turn)
     say()
     reasons = policy.explain(turn.text, turn.actions) if policy else None

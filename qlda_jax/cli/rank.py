@@ -85,7 +85,7 @@ def _requests(given: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
             )
 
 
-def _as_json(one: "Ranked") -> dict[str, Any]:
+def _as_json(one: Ranked) -> dict[str, Any]:
     reasons = one.reasons
     return one._asdict() | {
         "reasons": {

@@ -109,7 +109,7 @@ def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
     return axes
 
 
-def _say_results(results: "Results", workdir: str, kind: str) -> None:
+def _say_results(results: Results, workdir: str, kind: str) -> None:
     def cells(row: dict[str, Any]) -> list[object]:
         *swept, seeds, failed, mean, low, high = row.values()
         return [

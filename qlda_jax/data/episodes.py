@@ -39,13 +39,13 @@ class Episodes(NamedTuple):
     reward: np.ndarray  # [N]
 
     @classmethod
-    def empty(cls) -> "Episodes":
+    def empty(cls) -> Episodes:
         """Returns no episodes."""
         none = np.zeros(0, np.int32)
         return cls(none, none, none, none, none, np.zeros(0))
 
     @classmethod
-    def from_padded(cls, length: np.ndarray, steps: Steps) -> "Episodes":
+    def from_padded(cls, length: np.ndarray, steps: Steps) -> Episodes:
         """Takes steps `[E, T]`, of which each episode has the first `length`."""
         real = np.arange(steps.choice.shape[1]) < length[:, None]
         actions, choice = steps.actions[real], steps.choice[real]
@@ -56,7 +56,7 @@ class Episodes(NamedTuple):
         return cls._make([*ids, steps.reward[real]])
 
     @classmethod
-    def join(cls, parts: Iterable["Episodes"]) -> "Episodes":
+    def join(cls, parts: Iterable[Episodes]) -> Episodes:
         """Puts episodes end to end."""
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -113,7 +113,7 @@ class Episodes(NamedTuple):
         """Returns the step numbers of some episodes, end to end."""
         return ranges(self.start[episodes], self.length[episodes])
 
-    def select(self, episodes: np.ndarray) -> "Episodes":
+    def select(self, episodes: np.ndarray) -> Episodes:
         """Returns some episodes, in the order given."""
         steps = self.steps_of(episodes)
         actions = self.actions[ranges(self.first_action[steps], self.num_actions[steps])]
@@ -129,14 +129,14 @@ class Episodes(NamedTuple):
             order[: max(1, np.searchsorted(np.cumsum(self.length[order]), most_steps, "right"))]
         )
 
-    def only_chosen(self) -> "Episodes":
+    def only_chosen(self) -> Episodes:
         """Returns the episodes without the actions that were not taken."""
         ones = np.ones_like(self.num_actions)
         return self._replace(
             num_actions=ones, actions=self.chosen, choice=np.minimum(self.choice, 0)
         )
 
-    def translate(self, source: Sides[list[str]], target: Sides[Corpus]) -> "Episodes":
+    def translate(self, source: Sides[list[str]], target: Sides[Corpus]) -> Episodes:
         """Adds the texts met to `target`, in order of meeting, and uses their ids there."""
 
         def renumber(ids: np.ndarray, source: list[str], target: Corpus) -> np.ndarray:

@@ -44,7 +44,7 @@ class OwnGame(CompiledGame):
         self.fingerprint = hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     @functools.cached_property
-    def rules(self) -> "_OwnRules":
+    def rules(self) -> _OwnRules:
         rules = _OwnRules(self._game, *map(_first_places, (self.observations, self.actions)))
         key = jax.random.key(0)
         try:
@@ -64,7 +64,7 @@ class OwnGame(CompiledGame):
                 raise QldaError(f"states and turns must keep their types: {shapes[0]}, not {other}")
         return rules
 
-    def copy(self) -> "HostCopy":
+    def copy(self) -> HostCopy:
         return HostCopy(self, self.rules.replace(checks=False))
 
 

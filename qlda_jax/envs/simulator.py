@@ -151,7 +151,7 @@ class ChildSimulator(Simulator):
             except TimeoutError:
                 seconds = self._socket.gettimeout()
                 raise QldaError(f"no answer in {seconds:g} s (see --game_timeout)") from None
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 raise QldaError(f"the game's process died (status {self._exit_status()})") from None
             if "error" in reply:
                 raise QldaError(reply["error"])

@@ -52,7 +52,7 @@ class Evidence:
         self.ids = Sides(episodes.observation, episodes.chosen)  # [N]
 
     @classmethod
-    def of_training(cls, policy: Policy) -> "Evidence":
+    def of_training(cls, policy: Policy) -> Evidence:
         """Reads the episodes that a run remembers."""
         return cls(policy, policy.state.replay, policy.state.corpora)
 

@@ -3,7 +3,6 @@
 Axes: N steps of the buffer, B lanes, G edges, A padded actions, R recent steps.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -30,7 +29,7 @@ class Novelty(NamedTuple):
     salt: Any
 
     @classmethod
-    def blank(cls) -> "Novelty":
+    def blank(cls) -> Novelty:
         """Returns the tables before any episode, on the host."""
         return cls(*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0))
 
@@ -105,7 +104,7 @@ class Graph:
         ahead = jax.lax.fori_loop(0, _HORIZON, improve, jnp.zeros(size))
         return novelty._replace(ahead=novelty.ahead.at[slot].max(ahead * (count > 0)))
 
-    def idling(self) -> "Idling":
+    def idling(self) -> Idling:
         """Marks the actions that have paid, or have had more than one outcome."""
         reward = self._buffer.reward
         outcome = jnp.where(self._goes_on, self._nodes(self._passage)[1], reward.view(jnp.uint32))
@@ -130,8 +129,6 @@ class Idling(NamedTuple):
         same = history.matches(hashes._replace(action=hashes.action[choice, None]))[0]
         in_loop = jnp.arange(len(same)) <= jnp.argmax(same)
         eventful = jnp.any(in_loop & self.eventful_action[_slot(self.salt, *history)])
-        if os.environ.get("NOPASSAGE"):
-            return same.any() & ~eventful
         return same.any() & ~eventful & ~self.eventful_passage[_slot(self.salt, hashes.observation)]
 
 

@@ -22,7 +22,7 @@ class Outlook(NamedTuple):
     bounds: tuple[Any, Any]  # Of values, in those units.
 
     @classmethod
-    def of(cls, learner: Any, buffer: ReplayBuffer, lent_scale: Any) -> "Outlook":
+    def of(cls, learner: Any, buffer: ReplayBuffer, lent_scale: Any) -> Outlook:
         """Reads them from the buffer."""
         rewards, length = buffer.reward * buffer.real, buffer.length
         losses, gains = (buffer.sum_by_episode(x) for x in (rewards.clip(max=0), rewards.clip(0)))

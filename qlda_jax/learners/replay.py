@@ -83,7 +83,7 @@ class ReplayBuffer(Recorded):
     width: int = struct.field(pytree_node=False)  # A
 
     @classmethod
-    def of(cls, episodes: Episodes, capacity: Capacity, width: int, xp: Any = np) -> "ReplayBuffer":
+    def of(cls, episodes: Episodes, capacity: Capacity, width: int, xp: Any = np) -> ReplayBuffer:
         """Returns a buffer with the newest of the host's episodes."""
         own = episodes.select(np.arange(len(episodes.length))[::-1][: capacity.episodes])
         action_ends = np.cumsum(own.num_actions)[own.start + own.length - 1]
@@ -117,7 +117,7 @@ class ReplayBuffer(Recorded):
         """Whether each episode `[E]` met the time limit."""
         return (self.length > 0) & (self.choice[self.start + self.length - 1] == NO_CHOICE)
 
-    def add(self, rollout: Rollout) -> "ReplayBuffer":
+    def add(self, rollout: Rollout) -> ReplayBuffer:
         """Returns the buffer with a round's episodes, or as many of them as it has room for."""
         count, num_times = jnp.sum(rollout.length[: len(self.length)] > 0), rollout.choice.shape[1]
         order = count - 1 - jnp.arange(min(len(rollout.length), len(self.length)))

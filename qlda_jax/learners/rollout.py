@@ -53,7 +53,7 @@ class Arena(struct.PyTreeNode):
     num_actions: int = struct.field(pytree_node=False)
 
     @classmethod
-    def of(cls, game: CompiledGame, num_lanes: int) -> "Arena":
+    def of(cls, game: CompiledGame, num_lanes: int) -> Arena:
         """Puts a game on the device."""
         rules = jax.device_put(game.rules)
         _, turn = jax.eval_shape(lambda: rules.reset(jax.random.key(0)))

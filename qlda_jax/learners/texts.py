@@ -30,7 +30,7 @@ class Texts(NamedTuple):
     hashes: Any = None
 
     @classmethod
-    def of(cls, texts: Sides[Sequence[str]], corpora: Sides[Corpus], widths: Sides[int]) -> "Texts":
+    def of(cls, texts: Sides[Sequence[str]], corpora: Sides[Corpus], widths: Sides[int]) -> Texts:
         """Writes texts in the words of the corpora."""
         rows = [round_up(len(own), 64) for own in texts]
         bags = map(Corpus.encode, corpora, texts, rows, widths)
@@ -58,7 +58,7 @@ class Texts(NamedTuple):
 
         return Sides(*map(side, self.bags, (observations, actions)))
 
-    def known_by(self, word_rows: Sides[jax.Array]) -> "Texts":
+    def known_by(self, word_rows: Sides[jax.Array]) -> Texts:
         """Renumbers the words by their rows `[V]` in the parameters; -1 is a word not met yet."""
 
         def side(bag: Bag, rows: jax.Array) -> Bag:

@@ -37,7 +37,7 @@ class Part(NamedTuple):
     corpora: Sides[Corpus]
 
     @classmethod
-    def of(cls, played: Played, corpora: Sides[Corpus]) -> "Part":
+    def of(cls, played: Played, corpora: Sides[Corpus]) -> Part:
         """Reads held-out episodes with the vocabularies of `corpora`, which stay as they are."""
         own = Sides(*(side.emptied(closed=True) for side in corpora))
         return cls(played.episodes.translate(played.texts, own), own)
@@ -64,7 +64,7 @@ class Part(NamedTuple):
             found.append({known[word]: shared[word] for word in order})
         return Sides(*found)
 
-    def select(self, chosen: np.ndarray, vocabularies: Sides[list[str]]) -> "Part":
+    def select(self, chosen: np.ndarray, vocabularies: Sides[list[str]]) -> Part:
         """Returns some episodes with just their texts, read with these vocabularies."""
         episodes = self.episodes.select(chosen)
         ids, texts = zip(*map(_renumbered, (episodes.observation, episodes.actions)), strict=True)
@@ -112,7 +112,7 @@ class Survey(NamedTuple):
     copies: np.ndarray  # A number per episode, which copies share.
 
     @classmethod
-    def of(cls, data: tables.Data, config: LogsConfig) -> "Survey":
+    def of(cls, data: tables.Data, config: LogsConfig) -> Survey:
         """Reads logs."""
         tokenizer, logs = make_tokenizer(config.tokenizer), read_logs(data, config)
         episodes, texts = logs.played

@@ -79,7 +79,7 @@ def newest(folder: pathlib.Path) -> Checkpoint | None:
 class _Archive(ocp.CheckpointHandler):
     """Keeps arrays in one NumPy archive. Orbax's own handler writes in process 0 alone."""
 
-    def save(self, directory: Any, args: "_Arrays") -> None:
+    def save(self, directory: Any, args: _Arrays) -> None:
         np.savez(directory / _ARCHIVE, allow_pickle=False, **args.arrays)
 
     def restore(self, directory: Any, args: Any = None) -> dict[str, np.ndarray]:

@@ -28,7 +28,7 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def inherited(config: Any, version: int) -> dict[str, Any]:
-    """Returns a run's settings whose defaults have changed since, so that its command lacks them."""
+    """Returns the settings that a run's own command lacks, as their defaults have changed."""
     names = (*_IMPLIED.get(version, ()), *_CHANGED.get(version, ()))
     return {name: getattr(config, name) for name in names if hasattr(config, name)}
 

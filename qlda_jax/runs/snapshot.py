@@ -53,7 +53,7 @@ class Snapshot(NamedTuple):
         """The parameters that act."""
         return self.kept if self.kept and self.best_replay < len(self.metrics) else self.params
 
-    def with_metrics(self, rows: tuple[dict[str, Any], ...]) -> "Snapshot":
+    def with_metrics(self, rows: tuple[dict[str, Any], ...]) -> Snapshot:
         """Takes the rows of a run on a game, and from them the units of its policy."""
         best = rows[-1].get("best_replay", len(rows)) if rows else 0
         units = self.lent or (1.0, 0.0, None)
@@ -70,7 +70,7 @@ class Snapshot(NamedTuple):
             lent_scale=np.float32(self.lent[0] if self.lent else 0),
         )
 
-    def on_loan(self) -> "Snapshot":
+    def on_loan(self) -> Snapshot:
         """Returns the policy and its words, for another run to start from."""
         units = {name: getattr(self, name) for name in _UNITS}
         start = (self.policy_params, None, Episodes.empty(), self.corpora, self.sizes)

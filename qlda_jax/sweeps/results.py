@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     failure: str | None
 
     @classmethod
-    def read(cls, member: Member) -> "Outcome":
+    def read(cls, member: Member) -> Outcome:
         """Reads a member's run directory."""
         directory = RunDirectory(member.workdir)
         if directory.failure.exists():

@@ -1,6 +1,6 @@
 """Texts as padded sparse rows, the form in which compiled code reads them."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import chex
 import jax
@@ -10,7 +10,7 @@ from flax import struct
 T = TypeVar("T")
 
 
-class Sides(NamedTuple, Generic[T]):
+class Sides[T](NamedTuple):
     """One value for observation texts and one for action texts."""
 
     observation: T
@@ -23,7 +23,7 @@ class Bag(struct.PyTreeNode):
     words: chex.Array  # [..., W] word ids
     counts: chex.Array  # [..., W]
 
-    def take(self, rows: chex.Array) -> "Bag":
+    def take(self, rows: chex.Array) -> Bag:
         """Selects texts along the first axis. Row -1 is the empty text."""
         real = rows >= 0
         words, counts = jax.tree.map(lambda x: x[rows * real], (self.words, self.counts))

@@ -40,13 +40,13 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def copy(self) -> "Corpus":
+    def copy(self) -> Corpus:
         """Returns a corpus that can grow without changing this one."""
         twin = Corpus()
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
-    def emptied(self, closed: bool = False) -> "Corpus":
+    def emptied(self, closed: bool = False) -> Corpus:
         """Returns a corpus with this vocabulary and no texts."""
         twin = Corpus((), self.vocabulary, self.tokenizer)
         twin.closed, twin.stand_in = closed, self.stand_in
@@ -73,7 +73,7 @@ class Corpus:
         words = np.asarray(self._words)
         return ((own, sizes, words[places]) for own, sizes, places in self._blocks(ids))
 
-    def subset(self, ids: np.ndarray, vocabulary: Iterable[str]) -> "Corpus":
+    def subset(self, ids: np.ndarray, vocabulary: Iterable[str]) -> Corpus:
         """Returns these texts, closed on another vocabulary, without tokenising them again."""
         twin, texts = Corpus((), vocabulary, self.tokenizer), list(self.ids)
         twin.ids, twin.closed = {texts[old]: new for new, old in enumerate(ids.tolist())}, True

@@ -8,6 +8,7 @@ import pytest
 from helpers import QUICK, as_flags, ford, qlda, snapshot, write_story
 
 import qlda_jax
+from qlda_jax.cli import train
 from qlda_jax.cli.main import COMMANDS
 from qlda_jax.runs.kinds import make_config
 

@@ -103,7 +103,7 @@ def key_of(name: Any) -> str:
     return re.sub(r"[\s_\ufeff-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
-def numbered(values: Iterable[T]) -> tuple[np.ndarray, list[T]]:
+def numbered[T: Hashable](values: Iterable[T]) -> tuple[np.ndarray, list[T]]:
     """Returns each value's place among the distinct values, and those in order of arrival."""
     known: dict[T, int] = collections.defaultdict(itertools.count().__next__)
     return np.fromiter(map(known.__getitem__, values), np.int32), list(known)
@@ -113,6 +113,6 @@ def _finite(cell: Any) -> float:
     try:
         if math.isfinite(value := float(cell)):
             return value
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError("a finite number")

@@ -123,7 +123,7 @@ def _parsed(text: str, order: str) -> _Time:
         text = _EAST_ASIAN_DATE.sub(r"\1-\2-\3 ", _ZONE_WORDS.sub("", text))
         time = dateutil.parser.parse(text, default=_NO_DATE, tzinfos=offset_of)
         return _of(time, "".join(unknown))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(_EXPECTED) from None
 
 

@@ -19,7 +19,7 @@ class StoryRules(NamedTuple):
     slots: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph) -> "StoryRules":
+    def of(cls, graph: Graph) -> StoryRules:
         """Pads the tables to round sizes, so that like stories share their compiled code."""
 
         def padded(table: np.ndarray) -> np.ndarray:

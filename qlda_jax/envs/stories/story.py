@@ -40,7 +40,7 @@ class Story(CompiledGame):
 
         return StoryRules.of(self.graph)
 
-    def copy(self) -> "StoryGame":
+    def copy(self) -> StoryGame:
         return StoryGame(self)
 
     def bounds(self) -> tuple[float, float]:

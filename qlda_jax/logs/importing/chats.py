@@ -262,7 +262,7 @@ def _decoded(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return value
 

@@ -175,5 +175,5 @@ def _per_episode(
     return values
 
 
-def _select(values: Sequence[T], kept: np.ndarray) -> list[T]:
+def _select[T](values: Sequence[T], kept: np.ndarray) -> list[T]:
     return list(itertools.compress(values, kept.tolist()))

@@ -59,9 +59,7 @@ class Lexicon(NamedTuple):
     pretrained: np.ndarray  # [V + 1, D]; D is 0 without vectors
 
     @classmethod
-    def of(
-        cls, learned: list[str], sequences: Sequence[Items], vectors: Vectors | None
-    ) -> "Lexicon":
+    def of(cls, learned: list[str], sequences: Sequence[Items], vectors: Vectors | None) -> Lexicon:
         """Numbers the learned words, and then the other words of `sequences`."""
         words = dict.fromkeys(
             [*learned, *(w for own in sequences for item in own for w in item.words)]

@@ -48,7 +48,7 @@ class Rival(NamedTuple):
       labels: Gives the labels of the training items for an epoch; by default their `warm` ones.
     """
 
-    task: "Task"
+    task: Task
     labels: Callable[[Labeller, Batches], np.ndarray] = lambda _, train: train.column("warm")
 
 
