@@ -4,18 +4,25 @@ python -m experiments.express
 """
 
 import statistics
+from collections.abc import Iterable
+from typing import Any
 
 from absl import app
 
-from experiments import harness
+from experiments import harness, tuning
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.lockstep import play_episodes, random_chooser
 from qlda_jax.envs.simulator import Simulator
 
-GAMES = ("coin", "mapreader", "twc")
-AGENTS = {"Q-LDA": "qlda", "DRRN": "drrn"}
-SEEDS = range(2)
-SETTINGS = {"episodes_per_replay": 25, "eval_episodes": 200}
+_EASY_TWC = "twc:numLocations=1,numItemsToPutAway=1,includeDoors=0,limitInventorySize=0"
+GAMES = {"Easy twc": _EASY_TWC, "coin": "coin", "mapreader": "mapreader", "twc": "twc"}
+AGENTS = {"Q-LDA": {}, "DRRN": tuning.DRRN}
+SETTINGS = {"episodes_per_replay": 25, "eval_episodes": 200, "probe_share": 0}
+
+
+def easy_twc(seeds: Iterable[int], **settings: Any) -> list[harness.Run]:
+    """Returns runs that are scored on the dev fold, for tuning."""
+    return harness.seeds_of("twc-dev", f"twx:{_EASY_TWC},fold=dev", seeds, **SETTINGS, **settings)
 
 
 def random_play(game: str) -> tuple[str, str]:
@@ -29,8 +36,10 @@ def random_play(game: str) -> tuple[str, str]:
 
 def main(_: list[str]) -> None:
     groups = {
-        (game, name): harness.seeds_of(game, f"twx:{game}", SEEDS, agent=agent, **SETTINGS)
-        for game in GAMES
+        (game, name): harness.seeds_of(
+            game, f"twx:{spec}", range(5 if spec == _EASY_TWC else 2), **agent, **SETTINGS
+        )
+        for game, spec in GAMES.items()
         for name, agent in AGENTS.items()
     }
     harness.finish(groups.values())
@@ -42,7 +51,7 @@ def main(_: list[str]) -> None:
                 for key in ("return_mean", "episode_steps_mean")
             )
             rows.append((game, name, harness.each(score, 2), harness.each(steps, 0)))
-        rows.append((game, "Random", *random_play(game)))
+        rows.append((game, "Random", *random_play(GAMES[game])))
     harness.print_table(["Game", "Agent", "Score by seed", "Steps by seed"], rows)
 
 

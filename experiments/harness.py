@@ -4,9 +4,10 @@ import itertools
 import pathlib
 import statistics
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from absl import app, flags, logging
 
 import qlda_jax
@@ -23,11 +24,13 @@ CHECKOUT = flags.DEFINE_string("checkout", None, "Your checkout of jvking/text-g
 VECTORS = flags.DEFINE_string(
     "vectors", "hf:sentence-transformers/all-MiniLM-L6-v2", "Word vectors."
 )
+PARTS = flags.DEFINE_list("parts", [], "Which of a script's tables to produce; all by default.")
 GAME_PYTHON = flags.DEFINE_string("game_python", "python2.7", "Python 2.7 with numpy.")
 # Orbax reports every file that it touches. absl would raise a level left at its default.
 flags.FLAGS.verbosity = logging.WARNING
 
 Row = dict[str, Any]
+_SOLVED = 97  # Percent of the gap.
 
 
 class Run(NamedTuple):
@@ -59,6 +62,14 @@ def checkout() -> str:
     return CHECKOUT.value
 
 
+def run_parts(**parts: Callable[[], None]) -> None:
+    """Calls those that --parts names."""
+    if unknown := set(PARTS.value) - parts.keys():
+        raise app.UsageError(f"--parts has {', '.join(parts)}; not {', '.join(sorted(unknown))}")
+    for name in PARTS.value or parts:
+        parts[name]()
+
+
 def seeds_of(game_name: str, game: str, seeds: Iterable[int], **settings: Any) -> list[Run]:
     """Returns a run per seed."""
     return [Run(game_name, game, {**settings, "seed": seed}) for seed in seeds]
@@ -80,14 +91,14 @@ def finish(groups: Iterable[Sequence[Run]]) -> None:
     todo = [run for path, run in runs.items() if ONLY.value in str(path) and not run.summary()]
 
     members = [Member(run.workdir, run.game, run.settings, kind=run.kind) for run in todo]
-    sources = {own.workdir: make_source(own, game_python(runs[own.workdir])) for own in members}
+    sources = {own.game: make_source(own, game_python(runs[own.workdir])) for own in members}
 
     def tell(member: Member, row: Row) -> None:
         if row["replay"] == member.config.num_replays:
             print(f"{member.workdir}: trained", flush=True)
 
-    training = Training(lambda member: sources[member.workdir], on_replay=tell)
-    training.run_all(members, 1, WORKERS.value)
+    training = Training(lambda member: sources[member.game], on_replay=tell)
+    training.run_all(members, workers=WORKERS.value)
     for workdir, failure in training.failures.items():
         print(f"{workdir}: {failure}", flush=True)
 
@@ -106,6 +117,17 @@ def evaluations(runs: Sequence[Run], game: str | None = None, **options: Any) ->
 def scores(runs: Sequence[Run], key: str = "return_mean") -> list[float]:
     """Returns one score of each finished run."""
     return [summary[key] for run in runs if (summary := run.summary())]
+
+
+def gap_closed(ours: Any, random: Any, best: Any) -> Any:
+    """Returns the percent of the way to best play, from the higher of random play and 0."""
+    floor = np.maximum(random, 0)
+    return 100 * (ours - floor) / (best - floor)
+
+
+def num_solved(gaps: Any) -> int:
+    """Counts the runs that closed nearly all of the gap."""
+    return int(np.sum(np.asarray(gaps) >= _SOLVED))
 
 
 def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:

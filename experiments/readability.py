@@ -68,7 +68,7 @@ def main(_: list[str]) -> None:
         stories.generated(
             f"themes{seed}", generate.maze(seed, depth=10, breadth=8, num_themes=_NUM_THEMES), seed
         )
-        for seed in stories.SEEDS
+        for seed in range(5)
     ]
     harness.finish([*groups.values(), themed])
     rows = [("Gap closed (%)", harness.each(stories.gap_closed(themed)))]

@@ -5,65 +5,71 @@ python -m experiments.stories [--saving_john=story.json]
 
 import json
 import pathlib
+from collections.abc import Iterable
 from typing import Any
 
 from absl import app, flags
 
-from experiments import generate, harness
+from experiments import generate, harness, tuning
 
 SAVING_JOHN = flags.DEFINE_string(
     "saving_john", None, "Saving John as a story file, if you have it."
 )
-SEEDS = range(5)
 # Enough that sampling noise stays near half a percent of the gap.
 EVALUATION = {"eval_episodes": 10_000}
 
 
-def generated(name: str, story: dict[str, Any], seed: int, **settings: Any) -> harness.Run:
-    """Writes a generated story beside the runs, and returns a run on it."""
+def written(name: str, story: dict[str, Any]) -> str:
+    """Writes a generated story beside the runs, and returns its path."""
     path = pathlib.Path(harness.OUT.value, f"{name}.json")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(story))
-    return harness.Run(name, str(path), {"seed": seed, **EVALUATION, **settings})
+    return str(path)
 
 
-def bundled() -> list[harness.Run]:
-    """Returns the runs on the bundled story."""
-    return harness.seeds_of("lighthouse", "lighthouse", SEEDS, **EVALUATION)
+def generated(name: str, story: dict[str, Any], seed: int, **settings: Any) -> harness.Run:
+    """Returns a run on a generated story."""
+    return harness.Run(name, written(name, story), {"seed": seed, **EVALUATION, **settings})
+
+
+def bundled(seeds: Iterable[int] = range(5), **settings: Any) -> list[harness.Run]:
+    """Returns runs on the bundled story."""
+    return harness.seeds_of("lighthouse", "lighthouse", seeds, **EVALUATION, **settings)
+
+
+def for_tuning() -> dict[str, str]:
+    """Returns the bundled story, and one of each family at its hardest that no result is on."""
+    return {"Bundled": "lighthouse"} | {
+        name: written(f"{name}-tuning", make(tuning.FIRST_SEED, 9))
+        for name, make in generate.FAMILIES.items()
+    }
 
 
 def gap_closed(runs: list[harness.Run]) -> list[float]:
-    """Returns how much of the way from random to optimal each run went, in percent."""
+    """Returns `harness.gap_closed` of each finished run."""
     keys = ("return_mean", "random_return", "optimal_return")
-    rows = zip(*(harness.scores(runs, key) for key in keys), strict=True)
-    return [100 * (ours - random) / (best - random) for ours, random, best in rows]
+    return list(map(harness.gap_closed, *(harness.scores(runs, key) for key in keys)))
 
 
 def main(_: list[str]) -> None:
-    groups = {"Bundled story": bundled()}
+    groups = {"Bundled story": bundled(range(50))}
     if SAVING_JOHN.value:
-        groups["Saving John, 500 episodes"] = harness.seeds_of(
-            "saving_john_story", SAVING_JOHN.value, SEEDS, episodes_per_replay=25
+        groups["Saving John, 200 episodes"] = harness.seeds_of(
+            "saving_john_story", SAVING_JOHN.value, range(20), episodes_per_replay=10
         )
-    for number, scale in enumerate((1, 0.01, 100)):
-        groups[f"Five mazes, rewards × {scale}"] = [
-            generated(f"maze{n}", generate.maze(n, reward_scale=scale), seed)
-            for n, seed in enumerate(SEEDS, number * len(SEEDS))
-        ]
-    for label, settings in (("", {}), (", W frozen at 0", {"chain_rate": 0})):
-        groups[f"Cue three passages back{label}"] = [
-            generated(f"cue{seed}", generate.cue(seed), seed, **settings) for seed in SEEDS
-        ]
+    for name, make in generate.FAMILIES.items():
+        groups[name] = [generated(f"{name}{seed}", make(seed, seed), seed) for seed in range(10)]
+    groups["Cues, without memory"] = [
+        generated(f"Cues{seed}", generate.FAMILIES["Cues"](seed, seed), seed, chain_rate=0)
+        for seed in range(2)
+    ]
     harness.finish(groups.values())
+    gaps = {label: gap_closed(runs) for label, runs in groups.items()}
     harness.print_table(
-        ["Story", "Return, seeds 0 to 4", "Gap closed (%)"],
+        ["Story", "Solved", "Gap closed (%), from seed 0"],
         [
-            (
-                label,
-                ", ".join(f"{x:.4g}" for x in harness.scores(runs)),
-                harness.each(gap_closed(runs)),
-            )
-            for label, runs in groups.items()
+            (label, f"{harness.num_solved(own)} of {len(own)}", harness.each(own, 0))
+            for label, own in gaps.items()
         ],
     )
 

@@ -8,17 +8,15 @@ from experiments import harness
 
 Settings = dict[str, Any]
 
-NETWORK_GRID = [
-    {"network_rate": rate, "discount": discount}
-    for rate, discount in ((0.003, 0.99), (0.001, 0.99), (0.01, 0.99), (0.003, 0.9))
-]
+DRRN: Settings = {"agent": "drrn"}
 # The first entry is the paper's own.
 PAPER_GRID = [
     {"topic_rate": topic_rate, "value_rate": value_rate, "chain_rate": chain_rate}
     for value_rate, chain_rate in ((1.0, 0.01), (0.1, 0.001))
     for topic_rate in (1e-4, 1e-3, 1e-2)
 ]
-SEEDS = (100,)
+FIRST_SEED = 100
+SEEDS = range(FIRST_SEED, FIRST_SEED + 2)
 
 
 def best(title: str, trials: Sequence[tuple[Settings, list[harness.Run]]]) -> Settings:

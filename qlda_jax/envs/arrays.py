@@ -45,7 +45,7 @@ class OwnGame(CompiledGame):
 
     @functools.cached_property
     def rules(self) -> _OwnRules:
-        rules = _OwnRules(self._game, *map(_first_places, (self.observations, self.actions)))
+        rules = _OwnRules(self._game, _first_places(self.observations), _first_places(self.actions))
         key = jax.random.key(0)
         try:
             first = jax.eval_shape(rules.reset, key)

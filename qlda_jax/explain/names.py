@@ -35,7 +35,7 @@ class Names:
     def __init__(self, policy: Policy, workdir: pathlib.Path) -> None:
         self._policy = policy
         self.allowed: Sides[np.ndarray] | None = None
-        sizes = policy.agent.num_topics if isinstance(policy.agent, QLda) else Sides(0, 0)
+        sizes = policy.agent.topic_counts if isinstance(policy.agent, QLda) else Sides(0, 0)
         with at(workdir / NAMES_FILE):
             self.given = _read_names(workdir / NAMES_FILE, sizes)
 

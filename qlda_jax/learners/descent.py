@@ -29,13 +29,13 @@ class GradientLearner(LearnerSettings, Learner):
     prepares = True
 
     def init(self, params: Params) -> optax.OptState:
-        return self._optimizer(1.0).init(params)
+        return self._optimizer(params, 1.0).init(params)
 
     def descend(
         self, params: Params, state: optax.OptState, gradient: Params, factor: Any
     ) -> tuple[Params, optax.OptState]:
         """Takes a step, at `factor` times the learning rates."""
-        updates, state = self._optimizer(factor).update(gradient, state, params)
+        updates, state = self._optimizer(params, factor).update(gradient, state, params)
         return optax.apply_updates(params, updates), state
 
     def decay(self, share_left: Any) -> Any:
@@ -72,7 +72,7 @@ class GradientLearner(LearnerSettings, Learner):
 
         return pull
 
-    def _optimizer(self, factor: Any) -> optax.GradientTransformation:
+    def _optimizer(self, params: Params, factor: Any) -> optax.GradientTransformation:
         """`rmsprop` is that of Appendix E.3. Names other than Q-LDA's learn at `network_rate`."""
         if self.optimizer == "rmsprop":
             base = functools.partial(optax.rmsprop, decay=0.999)
@@ -91,9 +91,8 @@ class GradientLearner(LearnerSettings, Learner):
                 ("network", nothing, self.network_rate, nothing),
             )
         }
-        return optax.partition(
-            groups, lambda params: {name: name if name in groups else "network" for name in params}
-        )
+        labels = {name: name if name in groups else "network" for name in params}
+        return optax.partition({label: groups[label] for label in labels.values()}, labels)
 
 
 def with_topics(params: Params, side: int, topics: Any) -> Params:

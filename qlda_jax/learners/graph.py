@@ -31,7 +31,7 @@ class Novelty(NamedTuple):
     @classmethod
     def blank(cls) -> Novelty:
         """Returns the tables before any episode, on the host."""
-        return cls(*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0))
+        return cls._make([*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0)])
 
     def offer(self, history: History, first: Any, hashes: Sides) -> tuple[Any, Any]:
         """Returns the novelty `[B, A]` of the actions, and their places in the tables.

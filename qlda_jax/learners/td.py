@@ -4,6 +4,7 @@ Axes: E episodes, N steps of the replay buffer, T time, B lanes, W word slots of
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -157,7 +158,7 @@ class QLearning(TdSettings, GradientLearner):
         params, state, memory = carry
         targets, last_memory = self._targets(agent, params, memory, setup, steps)
         batch = self._batch(setup.texts, steps, weights, targets, key)
-        update = lambda *arrays: self.update(agent, *arrays, memory, setup, batch)  # noqa: E731
+        update = functools.partial(self.update, agent, memory=memory, setup=setup, batch=batch)
         params, state, errors = unless_dry(setup.dry, update, params, state)
         return (params, state, last_memory), (errors, jnp.sum(batch.steps.choice != NO_CHOICE))
 
@@ -205,7 +206,9 @@ class QLearning(TdSettings, GradientLearner):
             idling, cost = setup.idling
             idle = jax.vmap(jax.vmap(idling.repeats))(states.history, views.hashes, steps.choice)
             steps = steps._replace(reward=steps.reward - cost * idle)
-        targets = jax.vmap(lambda *lane: lane_targets(self, *lane, setup.bounds), 1, 1)(q, steps)
+        targets = jax.vmap(functools.partial(lane_targets, self, bounds=setup.bounds), 1, 1)(
+            q, steps
+        )
         return targets, jax.tree.map(lambda x: x[-1], states)
 
     def _batch(
@@ -272,7 +275,7 @@ class QLearning(TdSettings, GradientLearner):
         def run_pass(carry: tuple, setup: Setup, _: jax.Array, key: jax.Array) -> Any:
             def add(number: jax.Array, so_far: tuple) -> tuple:
                 *arrays, errors, count = learn(
-                    carry[0], *so_far[:2], setup, jax.random.fold_in(key, number)
+                    carry[0], so_far[0], so_far[1], setup, jax.random.fold_in(key, number)
                 )
                 return *arrays, so_far[2] + errors, so_far[3] + count
 

@@ -119,7 +119,7 @@ class Config(
         preset = {"learner": learner} | ({} if learner in LEARNERS else {"action_gap": 0.0})
         for name in (self.recipe, learner, self.agent):
             preset |= PRESETS.get(name, {})
-        fixed = (preset | given).get("discount")
+        fixed = given.get("discount", preset.get("discount"))
         return preset if fixed is None else preset | {"least_discount": fixed}
 
     def unused(self) -> dict[str, str]:
@@ -175,5 +175,5 @@ def _settings_of_object(part: str, value: Any) -> dict[str, Any]:
             f"{part} must be a name or an instance of a frozen dataclass, not {value!r}"
         )
     if type(value).__module__.startswith("qlda_jax."):
-        return {part: value.name, **vars(value)}  # type: ignore[attr-defined]
+        return {part: value.name, **vars(value)}  # type: ignore[union-attr]
     return {part: plugins.Named.of(value)}

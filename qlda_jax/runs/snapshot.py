@@ -56,10 +56,13 @@ class Snapshot(NamedTuple):
     def with_metrics(self, rows: tuple[dict[str, Any], ...]) -> Snapshot:
         """Takes the rows of a run on a game, and from them the units of its policy."""
         best = rows[-1].get("best_replay", len(rows)) if rows else 0
-        units = self.lent or (1.0, 0.0, None)
+        scale, offset, discount = self.lent or (1.0, 0.0, None)
         if best:
-            units = rows[best - 1]["reward_scale"], 0.0, rows[best - 1].get("discount")
-        return self._replace(metrics=rows, **dict(zip(_UNITS, units, strict=True)))
+            scale, offset = rows[best - 1]["reward_scale"], 0.0
+            discount = rows[best - 1].get("discount")
+        return self._replace(
+            metrics=rows, reward_scale=scale, reward_offset=offset, discount=discount
+        )
 
     def resumed(self, state: State) -> State:
         """Returns a state that has come as far as this snapshot."""

@@ -81,7 +81,7 @@ def test_the_chance_of_success_is_the_expected_reward(tmp_path):
     )
     chances = np.asarray(rollout.success.sum(1), float)
     assert set(chances.round(3)) == {0, 0.333}
-    assert chances.mean() == pytest.approx(rollout.padded(2).reward.sum(1).mean(), abs=0.015)
+    assert chances.mean() == pytest.approx(float(rollout.padded(2).reward.sum(1).mean()), abs=0.015)
 
 
 def test_minerva_finds_a_planted_rule_and_the_report_names_it(tmp_path, capsys):

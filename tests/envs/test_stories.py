@@ -114,7 +114,7 @@ def test_yaml_leaves_texts_and_names_as_written(tmp_path):
         ('"max_steps": 100', '"max_steps": 0', "max_steps must be a whole number"),
         ('"max_steps": 100', '"format_version": 2', "format_version is 2; this release reads 1"),
         ('"Ford",', '"Ford"', "line 3, column 2"),
-        ('"Ford"', "[" * 2000, "nested too deeply"),
+        ('"Ford"', "[" * 500_000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )

@@ -69,7 +69,9 @@ def describe_error():
     # type: () -> str
     """Returns the exception being handled, and where the game raised it."""
     kind, error, trace = sys.exc_info()
-    text = traceback.format_exception_only(kind, error)[-1].strip()
+    notes = "".join(note + "\n" for note in getattr(error, "__notes__", ()))
+    lines = traceback.format_exception_only(kind, error)
+    text = lines[-1 - notes.count("\n")].strip()
     here = os.path.dirname(os.path.abspath(__file__))
     frames = [f for f in traceback.extract_tb(trace) if not f[0].startswith((here, "<"))]
     if not frames or "importlib" in frames[-1][0]:

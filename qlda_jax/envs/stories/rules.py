@@ -34,7 +34,9 @@ class StoryRules(NamedTuple):
         """Starts an episode."""
         return self._follow(0, key)
 
-    reset_test = reset
+    def reset_test(self, key: jax.Array) -> tuple[jax.Array, ArrayTurn]:
+        """A story has no test fold."""
+        return self.reset(key)
 
     def step(
         self, state: jax.Array, choice: jax.Array, key: jax.Array

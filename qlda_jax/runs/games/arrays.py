@@ -65,7 +65,7 @@ class ArrayTrainer(GameTrainer):
     """Trains with one compiled call per replay."""
 
     def start(self, snapshot: Snapshot | None) -> Progress:
-        known = Sides(*(side.vocabulary for side in snapshot.corpora)) if snapshot else _NO_WORDS
+        known = Sides._make(side.vocabulary for side in snapshot.corpora) if snapshot else _NO_WORDS
         self.algorithm, self._words = build_algorithm(self.game, self.config, self.learning, known)
         state = _init(self.algorithm)
         if snapshot:

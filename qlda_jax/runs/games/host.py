@@ -40,8 +40,10 @@ class HostPlayer(Player):
         """Plays a round of training, which begins with a `Match` against the kept parameters."""
         seeds, snapshot = _seeds(rng, num_episodes - num_pairs, test=False), self.snapshot
         rival = self.transcripts(Exploration(), seeds[:num_pairs], params=snapshot.kept)
-        own = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
-        return _played(rival + self.transcripts(exploration, seeds, **own))
+        own = self.transcripts(
+            exploration, seeds, params=snapshot.params, novelty=novelty, num_greedy=num_pairs
+        )
+        return _played(rival + own)
 
     def bounds(
         self, rng: np.random.Generator, num_episodes: int

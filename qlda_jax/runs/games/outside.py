@@ -20,7 +20,7 @@ from qlda_jax.text.bags import Sides, capacity, round_up
 _FIRST_SIZES = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
 _MOST_TEXTS = 20_000  # Past this many of one side, an on-policy run keeps only its episodes' texts.
 _MOST_FORESIGHT = 32
-_plan, _judge, _learn = map(Compiled, (Learning.plan, Learning.judge, Learning.learn))
+_plan, _judge, _learn = Compiled(Learning.plan), Compiled(Learning.judge), Compiled(Learning.learn)
 
 
 class OutsideTrainer(GameTrainer):
