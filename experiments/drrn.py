@@ -6,7 +6,7 @@ python -m experiments.drrn --parts=outside --checkout=DIR [--game_python=python2
 
 from absl import app
 
-from experiments import express, harness, machine_of_death, stories, tuning, vmapped
+from experiments import harness, stories, tuning, vmapped
 
 _RATES = (0.0003, 0.001, 0.003, 0.01)
 _CHANGES = (

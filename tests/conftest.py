@@ -4,7 +4,7 @@ import pathlib
 
 import jax
 import pytest
-from helpers import NASTY, QUICK, ford, signals, write_story
+from helpers import LEAN, NASTY, QUICK, ford, signals, write_story
 
 import qlda_jax
 
@@ -45,7 +45,7 @@ def nasty_run(tmp_path_factory):
     story["passages"]["bank"]["text"] += NASTY
     story["passages"]["bank"]["choices"][0]["text"] += NASTY + "w" * 300
     story["passages"]["bank"]["choices"][1]["text"] = "\u202e" + "انتظر حتى ينخفض النهر. " * 8
-    qlda_jax.train(write_story(folder, story), folder / "run", **QUICK, num_topics=3)
+    qlda_jax.train(write_story(folder, story), folder / "run", **LEAN, num_topics=3)
     (folder / "run/topic_names.yaml").write_text(f"s0: {json.dumps(NASTY)}\nA1: no\n", "utf-8-sig")
     qlda_jax.report(folder / "run", figures="svg", csv=True)
     return folder / "run"

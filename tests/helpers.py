@@ -23,6 +23,10 @@ TESTS = pathlib.Path(__file__).parent
 QLDA = [sys.executable, str(TESTS.parent / "launch.py")]
 SAVING_JOHN = TESTS.parents[1] / "shared/data/saving_john/story.json"
 QUICK = {"num_replays": 3, "episodes_per_replay": 20, "passes_per_replay": 2, "eval_episodes": 30}
+PAIRS = f"python:{TESTS}/sample_agents.py:make"
+# For tests of what lies around the learner: these compile in a third of the time.
+LEAN = QUICK | {"bonus": 0.0, "idle_cost": 0.0, "match_share": 0.0}
+LIGHT = LEAN | {"agent": PAIRS}
 
 _FORD = {
     "title": "Ford",

@@ -4,7 +4,7 @@ import pathlib
 import re
 
 import pytest
-from helpers import QUICK, ford, qlda, write_story
+from helpers import LEAN, ford, qlda, write_story
 
 import qlda_jax
 from qlda_jax.cli import main
@@ -27,7 +27,7 @@ def test_the_game_and_the_agent(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "doors.py").write_text(example("games.md", "python"))
     (tmp_path / "pairs.py").write_text(example("agents.md", "python"))
-    summary = qlda_jax.train("python:doors:Doors", "run", agent="python:pairs:make", **QUICK)
+    summary = qlda_jax.train("python:doors:Doors", "run", agent="python:pairs:make", **LEAN)
     assert summary["return_mean"] == 1
 
 
@@ -36,7 +36,7 @@ def test_the_game_made_of_arrays(tmp_path, monkeypatch, capsys):
     (tmp_path / "corridor.py").write_text(example("games.md", "python", 1))
     (tmp_path / "pairs.py").write_text(example("agents.md", "python"))
     assert qlda(capsys, "check", "--game=python:corridor:Corridor")[0] == 0
-    summary = qlda_jax.train("python:corridor:Corridor", "run", agent="python:pairs:make", **QUICK)
+    summary = qlda_jax.train("python:corridor:Corridor", "run", agent="python:pairs:make", **LEAN)
     assert summary["return_mean"] == 1 > summary["random_return"]
 
 

@@ -1,7 +1,9 @@
 """Compiles pure functions for the host's loop, and times them."""
 
 import collections
+import contextlib
 import functools
+import pathlib
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -14,6 +16,10 @@ from qlda_jax._util import signals
 # Programs of many small loops compile in a third of the time this way, and run as fast.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 _CALLS_BETWEEN_DRY_RUNS = 64
+# On a CPU, one training step maps some 3,000 regions of memory. At Linux's 65,530, XLA aborts.
+_MOST_REGIONS = 40_000
+
+_executables: dict[Hashable, Any] = {}  # The least recently used first.
 
 
 class Compiled:
@@ -21,7 +27,6 @@ class Compiled:
 
     def __init__(self, function: Callable[..., Any], num_static: int = 0) -> None:
         self._function, self._num_static = function, num_static
-        self._executables: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
     @functools.cached_property  # Not at import: asking for the backend starts it.
@@ -37,11 +42,13 @@ class Compiled:
         """Returns the executable for these arguments. Threads compile it once between them."""
         leaves, tree = jax.tree.flatten(arguments[self._num_static :])
         device = jax.config.jax_default_device  # type: ignore[attr-defined]
-        key = (arguments[: self._num_static], tree, tuple(map(jax.typeof, leaves)), device)
+        key = (self, arguments[: self._num_static], tree, tuple(map(jax.typeof, leaves)), device)
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._executables:
-                self._executables[key] = self._jitted.lower(*arguments).compile()
-        return self._executables[key]
+            if not (executable := _executables.pop(key, None)):
+                make_room()
+                executable = self._jitted.lower(*arguments).compile()
+            _executables[key] = executable
+        return executable
 
     def timed(self, *arguments: Any) -> tuple[Any, float]:
         """Returns the result, and the seconds that it took without compiling."""
@@ -49,6 +56,15 @@ class Compiled:
         executable, started = self.ready(*arguments), time.perf_counter()
         result = jax.block_until_ready(executable(*arguments[self._num_static :]))
         return result, time.perf_counter() - started
+
+
+def make_room() -> None:
+    """Forgets the older half of the compiled code, if the process holds too much of it."""
+    with contextlib.suppress(OSError):  # Only Linux has the file, and the limit.
+        if pathlib.Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_REGIONS:
+            for key in list(_executables)[: len(_executables) // 2]:
+                _executables.pop(key, None)
+            jax.clear_caches()
 
 
 def compiled(num_static: int) -> Callable[[Callable[..., Any]], Compiled]:

@@ -41,6 +41,8 @@ def main() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     logging.basicConfig(format="qlda: %(message)s")
+    # Orbax logs a traceback for a failed save, which we then report in a line.
+    logging.getLogger("absl").addFilter(lambda record: not record.exc_info)
     # Importing and tracing make a million lasting objects, which each collection would visit.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import QUICK, qlda
+from helpers import LEAN, LIGHT, qlda
 
 import qlda_jax
 from qlda_jax.envs.catalog import open_game
@@ -23,7 +23,7 @@ def express():
 
 
 def test_express_trains_and_evaluates(express, tmp_path):
-    summary = qlda_jax.train(COIN, tmp_path, max_steps=4, **{**QUICK, "passes_per_replay": 8})
+    summary = qlda_jax.train(COIN, tmp_path, max_steps=4, **LEAN | {"passes_per_replay": 8})
     assert summary["return_mean"] > summary["random_return"] + 0.2
     assert qlda_jax.evaluate(tmp_path)["return_mean"] == summary["return_mean"]
 
@@ -58,5 +58,5 @@ def test_textworld(tmp_path):
     texts = {turn.text for episode in episodes for turn in episode.turns}
     assert not any("$$" in text or "=-0/" in text for text in texts)  # Banner, move counter.
     assert max(episode.total_reward for episode in episodes) == simulator.optimal_return == 1
-    summary = qlda_jax.train(game, tmp_path / "run", max_steps=20, num_copies=4, **QUICK)
+    summary = qlda_jax.train(game, tmp_path / "run", max_steps=20, num_copies=4, **LIGHT)
     assert summary["return_mean"] == 1

@@ -5,7 +5,7 @@ import logging
 import jax
 import numpy as np
 import pytest
-from helpers import QUICK, assert_same_trees, ford, story_of, untrained_player, write_story
+from helpers import LEAN, QUICK, assert_same_trees, ford, story_of, untrained_player, write_story
 
 import qlda_jax
 from experiments import generate
@@ -70,9 +70,7 @@ def test_every_agent_learns_under_both_recipes(tmp_path, agent, recipe):
         {"text": "Dive.", "to": "swept"},
         {"text": "Wade in.", "to": "across"},
     ]
-    summary = train(
-        tmp_path, story, **{**QUICK, "passes_per_replay": 10}, agent=agent, recipe=recipe
-    )
+    summary = train(tmp_path, story, **QUICK, agent=agent, recipe=recipe)
     assert summary["return_mean"] == 10
 
 
@@ -95,7 +93,7 @@ def test_topics_stay_on_the_simplex_with_low_alpha_and_extreme_texts(tmp_path, r
     story["passages"]["bank"]["text"] = " ".join(f"w{n % 3000}" for n in range(5000))
     story["passages"]["bank"]["choices"][1]["to"] = "void"
     story["passages"]["void"] = {"text": "", "choices": [{"text": "", "to": "bank"}]}
-    train(tmp_path, story, **QUICK, recipe=recipe, initial_alpha=0.3, num_topics=5)
+    train(tmp_path, story, **LEAN, recipe=recipe, initial_alpha=0.3, num_topics=5)
     policy = qlda_jax.load(tmp_path / "run")
     for topics, vocabulary in zip(policy.params["topics"], policy.vocabularies, strict=True):
         assert topics[: len(vocabulary)].min() > 0
@@ -112,7 +110,7 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
     jax.config.update("jax_log_compiles", True)  # In all threads.
     request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
     with caplog.at_level(logging.WARNING):
-        settings = {**QUICK, "num_replays": 6, "num_topics": 7}  # A size no other test compiles.
+        settings = LEAN | {"num_replays": 6, "num_topics": 7}  # A size no other test compiles.
         qlda_jax.train(
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )

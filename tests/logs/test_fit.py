@@ -120,7 +120,7 @@ def test_exported_random_play_teaches_the_logged_and_the_best_values(tmp_path):
     ]
     story["passages"]["later"] = story["passages"]["bank"] | {"text": "Time goes by.", "reward": -3}
     path, logs = write_story(tmp_path, story), tmp_path / "logs.jsonl.gz"
-    qlda_jax.train(path, tmp_path / "game", **QUICK, num_topics=3)
+    qlda_jax.train(path, tmp_path / "game", **QUICK)
     qlda_jax.evaluate(tmp_path / "game", eval_episodes=3000, export=logs, random=True)
     with pytest.raises(qlda_jax.QldaError, match="exists"):
         qlda_jax.evaluate(tmp_path / "game", export=logs)
@@ -153,7 +153,9 @@ def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
     assert sorted(n for chunk in chunks for n in chunk.numbers[:-1].ravel() if n >= 0) == list(
         range(len(ones))
     )
-    assert sum(c.numbers.size * c.banks.observation.words.shape[1] for c in chunks) < 16 * len(ones)
+    assert sum(c.numbers.size * c.texts.bags.observation.words.shape[1] for c in chunks) < 16 * len(
+        ones
+    )
     expected = []
     for time, seen, said in zip(episodes.time, observation, actions, strict=True):
         if not time:

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import FORK, QUICK, SIGNALS, WAYS, findings_of, ford, story_of, write_story
+from helpers import FORK, LEAN, QUICK, SIGNALS, WAYS, findings_of, ford, story_of, write_story
 from sample_games import Doors, Unseeded
 
 import qlda_jax
@@ -52,7 +52,7 @@ def test_the_walkthrough_marks_where_another_branch_begins():
 @pytest.mark.parametrize(("seed", "agent"), [(200, "qlda"), (201, "drrn")])
 def test_a_weak_agents_findings_are_true_of_it(tmp_path, seed, agent):
     maze, run = generate.maze(seed, depth=4, breadth=3) | {"max_steps": 12}, tmp_path / "run"
-    untrained = QUICK | {"num_replays": 1, "passes_per_replay": 1, "episodes_per_replay": 2}
+    untrained = LEAN | {"num_replays": 1, "passes_per_replay": 1, "episodes_per_replay": 2}
     summary = qlda_jax.train(write_story(tmp_path, maze), run, agent=agent, **untrained)
     found = findings_of(run)["findings"]
     exact = exact_effects(story_of(maze), qlda_jax.load(run), found)
@@ -71,7 +71,7 @@ def test_ties_fall_at_random_when_scored_when_played_and_when_asked(tmp_path):
     ]
     ways = [{"text": text, "to": to} for text, to in zip(twins, ("across", "swept"), strict=True)]
     story["passages"]["boat"] = {"text": "Rapids.", "choices": ways}
-    summary = qlda_jax.train(write_story(tmp_path, story), run, **QUICK | {"eval_episodes": 1000})
+    summary = qlda_jax.train(write_story(tmp_path, story), run, **LEAN | {"eval_episodes": 1000})
     assert summary["return_mean"] == pytest.approx(0, abs=1.3)
     policy, choices = qlda_jax.load(run), []
     for _ in range(200):
@@ -92,7 +92,7 @@ def test_where_no_choice_matters_there_is_no_finding(tmp_path):
             "abcdef", [("across", "swept"), ("swept", "across")] * 3, strict=True
         )
     ]
-    qlda_jax.train(write_story(tmp_path, story), tmp_path / "run", **QUICK)
+    qlda_jax.train(write_story(tmp_path, story), tmp_path / "run", **LEAN)
     assert findings_of(tmp_path / "run")["findings"] == []
     assert "no choice was shown to matter" in (tmp_path / "run/report.html").read_text()
 

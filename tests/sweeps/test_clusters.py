@@ -8,14 +8,13 @@ import socket
 import subprocess
 
 import pytest
-from helpers import QLDA, QUICK, as_flags, assert_same_runs, metrics
+from helpers import LIGHT, PAIRS, QLDA, as_flags, assert_same_runs, metrics
 
 import qlda_jax
 from qlda_jax.runs.checkpoints import saved_replays
 
 ROOT = pathlib.Path(__file__).parents[2]
-PAIRS = f"python:{ROOT}/tests/sample_agents.py:make"  # Quick to compile.
-SETTINGS = {**QUICK, "agent": PAIRS, "num_replays": 6}
+SETTINGS = LIGHT | {"num_replays": 6, "updates_per_pass": 2}
 
 
 def flags(workdir, num_seeds, **more):
@@ -58,7 +57,7 @@ def assert_same_sweeps(one, other, num_seeds):
 @pytest.mark.parametrize("per_device", [1, 2])
 def test_a_sweep_stopped_on_four_devices_resumes_on_two(tmp_path, per_device):
     # Long enough that no member finishes while the signal is on its way.
-    own = {"members_per_device": per_device, "num_replays": 15}
+    own = {"members_per_device": per_device, "num_replays": 12}
     arguments = flags(tmp_path / "hit", 7, **own)
     process = start(arguments, num_devices=4)
     first = process.stderr.readline().split()[0]

@@ -9,15 +9,23 @@ import filelock
 import jax
 import numpy as np
 import pytest
-from helpers import QUICK, as_flags, assert_same_runs, ford, metrics, qlda, snapshot, write_story
+from helpers import (
+    LIGHT,
+    PAIRS,
+    QUICK,
+    as_flags,
+    assert_same_runs,
+    ford,
+    metrics,
+    qlda,
+    snapshot,
+    write_story,
+)
 from sample_games import Doors
 
 import qlda_jax
 from qlda_jax.sweeps.grid import Member
 from qlda_jax.sweeps.results import Outcome, summarize
-
-PAIRS = f"python:{pathlib.Path(__file__).parents[1]}/sample_agents.py:make"  # Quick to compile.
-LIGHT = {**QUICK, "agent": PAIRS}
 
 
 def test_a_member_is_an_ordinary_run(tmp_path, capsys, quick_run):
@@ -161,12 +169,16 @@ def test_the_smallest_topic_count_within_noise(returns, expected):
     assert (choice["num_topics"], choice["best_num_topics"]) == expected
 
 
-def test_an_interrupt_that_a_workers_thread_receives_stops_the_sweep(tmp_path):
+def test_an_interrupt_that_a_workers_thread_receives_stops_the_sweep(tmp_path, request):
+    # A shell starts a background job with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt(member, row):
         if row["replay"] == 1:
             signal.pthread_kill(threading.get_ident(), signal.SIGINT)
 
-    long = QUICK | {"num_replays": 500}
+    long = LIGHT | {"num_replays": 500}
     with pytest.raises(KeyboardInterrupt):
         qlda_jax.sweep("lighthouse", tmp_path, {"seed": [0]}, on_replay=interrupt, **long)
     assert not (tmp_path / "seed=0/summary.json").exists()

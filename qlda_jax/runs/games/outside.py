@@ -17,7 +17,7 @@ from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, resized, with_words
 from qlda_jax.text.bags import Sides, capacity, round_up
 
-_FIRST_SIZES = Sizes(Sides(1024, 1024), Sides(256, 64), Sides(16, 4), num_actions=2)
+_FIRST_SIZES = Sizes(Sides(512, 1024), Sides(256, 256), Sides(16, 4), num_actions=2)
 _MOST_TEXTS = 20_000  # Past this many of one side, an on-policy run keeps only its episodes' texts.
 _MOST_FORESIGHT = 32
 _plan, _judge, _learn = Compiled(Learning.plan), Compiled(Learning.judge), Compiled(Learning.learn)
@@ -101,9 +101,9 @@ class OutsideTrainer(GameTrainer):
         needed = Sizes(
             Sides(*map(len, corpora)), snapshot.num_known, widths, episodes.num_actions.max()
         )
-        snapshot = snapshot._replace(
-            replay=replay, sizes=(sizes := jax.tree.map(_grown, needed, old))
-        )
+        sizes = jax.tree.map(_grown, needed, old)
+        sizes = sizes._replace(num_texts=Sides(*map(_ample, needed.num_texts, old.num_texts)))
+        snapshot = snapshot._replace(replay=replay, sizes=sizes)
         if (sizes.num_words, sizes.num_actions) != (old.num_words, old.num_actions):
             params, own = first_snapshot(self.learning, self.config, sizes)[:2]
             snapshot = snapshot._replace(
@@ -153,4 +153,9 @@ def _grown(needed: int, size: int) -> int:
         return size
     roomy = max(int(needed) * 9 // 8, 2 * size)
     # Round sizes let other seeds find their compiled code in the cache.
-    return round_up(roomy, 2 ** max(0, roomy.bit_length() - 4))
+    return round_up(roomy, 2 ** max(0, roomy.bit_length() - 3))
+
+
+def _ample(needed: int, size: int) -> int:
+    """Room for texts costs far less than compiling again, so it grows eightfold while small."""
+    return size if needed <= size else capacity(needed, max(2 * size, min(8 * size, 2**15)))
