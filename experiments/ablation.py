@@ -1,21 +1,20 @@
 """Takes each part out of the recipe in turn: on stories, and on two outside games.
 
-python -m experiments.ablation --parts=stories                  # on an accelerator
-python -m experiments.ablation --parts=outside --checkout=DIR [--game_python=python2.7]
+python -m experiments.ablation --checkout=DIR [--game_python=python2.7] [--parts=stories,outside]
 """
 
 from absl import app
 
-from experiments import express, harness, machine_of_death, stories, tuning, vmapped
+from experiments import express, harness, machine_of_death, stories, tuning, variants
 
 # Rates, which one program can vary.
-WITHOUT = {
+RATES = {
     "Nothing": {},
     "Planned exploration": {"bonus": 0.0},
     "Counts of repeats": {"repeat_rate": 0.0},
+    "Matches": {"match_share": 0.0},
     "Idling cost": {"idle_cost": 0.0},
     "Shorter horizon": {"least_discount": 1.0},
-    "Matches": {"match_share": 0.0},
     "Traces": {"trace_decay": 0.0},
     "Action gap": {"action_gap": 0.0},
     "Rarity weights": {"rarity_weight": 0.0},
@@ -26,27 +25,18 @@ SWITCHES = {
     "Fading exploration": {"fade_exploration": False},
     "Bounded values": {"bound_values": False},
 }
+_STORIES = {"Bundled": 2, "Corridors": 1, "Knocks": 1, "Lakes": 1, "Mazes": 1}  # And their seeds.
 
 
 def on_stories() -> None:
-    """Prints how many of eight seeds solve each story."""
-    games, seeds = stories.for_tuning(), range(tuning.FIRST_SEED, tuning.FIRST_SEED + 8)
-    groups = {"": (WITHOUT, {})} | {part: ({part: {}}, own) for part, own in SWITCHES.items()}
-    gaps = vmapped.side_by_side(
-        {
-            (name, group): ((game, list(variants.values()), seeds), settings)
-            for group, (variants, settings) in groups.items()
-            for name, game in games.items()
-        }
-    )
-    harness.print_table(
-        ["Left out", *games],
-        [
-            (part, *(harness.num_solved(gaps[name, group][row]) for name in games))
-            for group, (variants, _) in groups.items()
-            for row, part in enumerate(variants)
-        ],
-    )
+    """Prints the gap closed on each story."""
+    games, columns = stories.for_tuning(), []
+    for name, num_seeds in _STORIES.items():
+        story, seeds = games[name], tuning.SEEDS[:num_seeds]
+        switched = (variants.gaps_closed(story, [{}], seeds, **own)[0] for own in SWITCHES.values())
+        gaps = [*variants.gaps_closed(story, list(RATES.values()), seeds), *switched]
+        columns.append([harness.each(list(own), 0) for own in gaps])
+    harness.print_table(["Left out", *_STORIES], zip(RATES | SWITCHES, *columns, strict=True))
 
 
 def on_outside_games() -> None:
@@ -56,7 +46,7 @@ def on_outside_games() -> None:
             machine_of_death.short_runs(tuning.SEEDS, eval_episodes=500, **change),
             express.easy_twc(tuning.SEEDS, **change),
         )
-        for part, change in (WITHOUT | SWITCHES).items()
+        for part, change in (RATES | SWITCHES).items()
     }
     harness.finish(runs for pair in groups.values() for runs in pair)
     harness.print_table(

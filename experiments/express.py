@@ -20,6 +20,11 @@ AGENTS = {"Q-LDA": {}, "DRRN": tuning.DRRN}
 SETTINGS = {"episodes_per_replay": 25, "eval_episodes": 200, "probe_share": 0}
 
 
+def runs_of(game: str, seeds: Iterable[int], **settings: Any) -> list[harness.Run]:
+    """Returns runs that are scored on the test fold."""
+    return harness.seeds_of(game, f"twx:{GAMES[game]}", seeds, **SETTINGS, **settings)
+
+
 def easy_twc(seeds: Iterable[int], **settings: Any) -> list[harness.Run]:
     """Returns runs that are scored on the dev fold, for tuning."""
     return harness.seeds_of("twc-dev", f"twx:{_EASY_TWC},fold=dev", seeds, **SETTINGS, **settings)
@@ -36,10 +41,8 @@ def random_play(game: str) -> tuple[str, str]:
 
 def main(_: list[str]) -> None:
     groups = {
-        (game, name): harness.seeds_of(
-            game, f"twx:{spec}", range(5 if spec == _EASY_TWC else 2), **agent, **SETTINGS
-        )
-        for game, spec in GAMES.items()
+        (game, name): runs_of(game, range(2), **agent)
+        for game in GAMES
         for name, agent in AGENTS.items()
     }
     harness.finish(groups.values())

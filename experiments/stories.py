@@ -37,6 +37,12 @@ def bundled(seeds: Iterable[int] = range(5), **settings: Any) -> list[harness.Ru
     return harness.seeds_of("lighthouse", "lighthouse", seeds, **EVALUATION, **settings)
 
 
+def saving_john(seeds: Iterable[int], **settings: Any) -> list[harness.Run]:
+    """Returns runs of 200 episodes on Saving John as a story, if there is the file."""
+    path, short = SAVING_JOHN.value, {"episodes_per_replay": 10}
+    return harness.seeds_of("saving_john_story", path, seeds, **short, **settings) if path else []
+
+
 def for_tuning() -> dict[str, str]:
     """Returns the bundled story, and one of each family at its hardest that no result is on."""
     return {"Bundled": "lighthouse"} | {
@@ -52,11 +58,10 @@ def gap_closed(runs: list[harness.Run]) -> list[float]:
 
 
 def main(_: list[str]) -> None:
-    groups = {"Bundled story": bundled(range(50))}
-    if SAVING_JOHN.value:
-        groups["Saving John, 200 episodes"] = harness.seeds_of(
-            "saving_john_story", SAVING_JOHN.value, range(20), episodes_per_replay=10
-        )
+    groups = {
+        "Bundled story": bundled(range(50)),
+        "Saving John, 200 episodes": saving_john(range(20)),
+    }
     for name, make in generate.FAMILIES.items():
         groups[name] = [generated(f"{name}{seed}", make(seed, seed), seed) for seed in range(10)]
     groups["Cues, without memory"] = [

@@ -1,10 +1,10 @@
 """Produces the paper's Table 1 beside our results, with learning curves.
 
-python -m experiments.table --checkout=DIR [--game_python=python2.7] [--parts=qlda,...]
+python -m experiments.table --checkout=DIR [--parts=qlda,baselines,paper]
 """
 
-import itertools
 import pathlib
+from collections.abc import Callable
 
 import numpy as np
 from absl import app, flags
@@ -12,9 +12,6 @@ from matplotlib import figure
 
 from experiments import harness, tuning
 
-_PARTS = ["qlda", "baselines", "paper"]
-PARTS = flags.DEFINE_list("parts", _PARTS, "Which rows to produce.")
-flags.register_validator(PARTS, lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 PAPER_REPLAYS = flags.DEFINE_integer(
     "paper_replays", 20, "Replays of the paper recipe on Machine of Death; 20 take many hours."
 )
@@ -22,9 +19,9 @@ PAPER_REPLAYS = flags.DEFINE_integer(
 GAMES = {"savingjohn": "Saving John", "machineofdeath": "Machine of Death"}
 TOPICS = (20, 50, 100)
 BASELINES = {
-    "DRRN, 1 layer": {"agent": "drrn", "num_layers": 1},
-    "DRRN, 2 layers": {"agent": "drrn"},
-    "MA-DQN": {"agent": "ma_dqn"},
+    "DRRN, 1 layer": tuning.DRRN | {"num_layers": 1},
+    "DRRN, 2 layers": tuning.DRRN,
+    "MA-DQN": tuning.DRRN | {"agent": "ma_dqn"},
 }
 # Table 1 of Chen et al. (2017), at 20, 50 and 100 topics or units.
 PUBLISHED = {
@@ -50,16 +47,16 @@ def default_runs(game: str, num_topics: int = 20, **more: object) -> list[harnes
     return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000, **more)
 
 
-def tune_baselines() -> dict[str, tuning.Settings]:
-    """Returns one setting per baseline for both games, as Q-LDA has."""
+def own_rows(game: str) -> Rows:
+    """Returns Q-LDA under the default recipe."""
+    return {"Q-LDA": [default_runs(game, k) for k in TOPICS]}
 
-    def trial(settings: tuning.Settings) -> list[harness.Run]:
-        runs = (harness.text_game(g, tuning.SEEDS, **settings, eval_episodes=200) for g in GAMES)
-        return list(itertools.chain(*runs))
 
+def baseline_rows(game: str) -> Rows:
+    """Returns the networks under that recipe, at the rate that `experiments.drrn` picks."""
     return {
-        name: agent | tuning.best(name, [(r, trial(agent | r)) for r in tuning.NETWORK_GRID])
-        for name, agent in BASELINES.items()
+        name: [default_runs(game, k, **settings) for k in TOPICS]
+        for name, settings in BASELINES.items()
     }
 
 
@@ -67,7 +64,7 @@ def paper_rows(game: str) -> Rows:
     """Returns the paper recipe as written, and with the rates that did best in short runs."""
     short = {"recipe": "paper", "num_replays": 4, "episodes_per_replay": 30, "eval_episodes": 100}
     trials = [
-        (rates, harness.text_game(game, tuning.SEEDS, **short, **rates))
+        (rates, harness.text_game(game, tuning.SEEDS[:1], **short, **rates))
         for rates in tuning.PAPER_GRID
     ]
     tuned = tuning.best(f"the paper recipe on {GAMES[game]}", trials)
@@ -118,17 +115,17 @@ def plot_curves(games: dict[str, Rows], path: pathlib.Path) -> None:
 
 def main(_: list[str]) -> None:
     games: dict[str, Rows] = {game: {} for game in GAMES}
-    baselines = tune_baselines() if "baselines" in PARTS.value else {}
-    for game, rows in games.items():
-        if "qlda" in PARTS.value:
-            rows["Q-LDA"] = [default_runs(game, k) for k in TOPICS]
-        for name, settings in baselines.items():
-            rows[name] = [
-                harness.text_game(game, range(2), num_topics=k, eval_episodes=500, **settings)
-                for k in TOPICS
-            ]
-        if "paper" in PARTS.value:
-            rows |= paper_rows(game)
+
+    def adding(rows_of: Callable[[str], Rows]) -> Callable[[], None]:
+        def add() -> None:
+            for game, rows in games.items():
+                rows |= rows_of(game)
+
+        return add
+
+    harness.run_parts(
+        qlda=adding(own_rows), baselines=adding(baseline_rows), paper=adding(paper_rows)
+    )
     harness.finish(runs for rows in games.values() for groups in rows.values() for runs in groups)
     for game, rows in games.items():
         print_tables(game, rows)

@@ -153,9 +153,8 @@ def test_outliers_travel_apart_and_are_read_as_a_policy_reads_them(run):
     assert sorted(n for chunk in chunks for n in chunk.numbers[:-1].ravel() if n >= 0) == list(
         range(len(ones))
     )
-    assert sum(c.numbers.size * c.texts.bags.observation.words.shape[1] for c in chunks) < 16 * len(
-        ones
-    )
+    slots = sum(c.numbers.size * c.texts.bags.observation.words.shape[1] for c in chunks)
+    assert slots < 16 * len(ones)
     expected = []
     for time, seen, said in zip(episodes.time, observation, actions, strict=True):
         if not time:
