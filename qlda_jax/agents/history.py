@@ -42,10 +42,8 @@ class History(NamedTuple):
         was taken here, and how often anywhere.
         """
         seen = jnp.sum(self.observation == hashes.observation)
-        here, anywhere = (
-            self.matches(hashes).sum(1),
-            jnp.sum(self.action == hashes.action[:, None], 1),
-        )
+        here = self.matches(hashes).sum(1)
+        anywhere = jnp.sum(self.action == hashes.action[:, None], 1)
         seen, *tried = (1.0 * (x[..., None] > jnp.arange(most)) for x in (seen, here, anywhere))
         return Sides(seen, jnp.hstack(tried))
 

@@ -64,10 +64,8 @@ def run(given: dict[str, Any]) -> None:
     axes = _parse_axes(given.pop("sweep"), kind)
     options.require(axes | given, flag)
     options.config_of(given, kind)
-    workdir, every = (
-        given.pop("workdir"),
-        {name for other in KINDS for name in options.settings_of(other)},
-    )
+    workdir = given.pop("workdir")
+    every = {name for other in KINDS for name in options.settings_of(other)}
     if strays := sorted(every.difference(options.settings_of(kind)) & {*given, *axes}):
         raise flags.Error(f"--{strays[0]} does not go with --{flag}")
     settings = {name: given[name] for name in given if name in every}

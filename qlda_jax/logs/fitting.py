@@ -232,10 +232,8 @@ class _LogsTrainer(Trainer):
     def _epoch(self, state: Snapshot, schedule: range) -> tuple[Snapshot, Params, Metrics]:
         """Also returns the epoch's mean parameters, which predict better than the last ones."""
         learner, config, number = self._learner, self._config, len(state.metrics)
-        rng, num_steps = (
-            np.random.default_rng([config.seed, number]),
-            len(self._dataset.train.episodes.choice),
-        )
+        rng = np.random.default_rng([config.seed, number])
+        num_steps = len(self._dataset.train.episodes.choice)
         repeats = min(
             -(-_LEAST_UPDATES * learner.batch_size * learner.window // num_steps), _LEAST_UPDATES
         )

@@ -89,12 +89,10 @@ class Run:
     def __init__(
         self, trainer: Trainer, directory: RunDirectory, record: Record, started: float
     ) -> None:
-        self.trainer, self.directory, self.record, self._started = (
-            trainer,
-            directory,
-            record,
-            started,
-        )
+        self.trainer = trainer
+        self.directory = directory
+        self.record = record
+        self._started = started
         self.state = self._saved = trainer.begin(directory)
         self.listeners: list[Callable[[Row], None]] = [directory.append_metrics]
         self.seconds_between_checkpoints, self._due = 5.0, 0.0

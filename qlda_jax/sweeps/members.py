@@ -47,10 +47,8 @@ class Training:
         for group in groups.values():
             per_device = wanted or min(-(-len(group) // len(devices)), _MOST_PER_DEVICE)
             if not self.source_of(group[0]).is_compiled(group[0].config):
-                workers, per_device = (
-                    max(workers, members_per_device * len(devices) * (members_per_device > 1)),
-                    1,
-                )
+                workers = max(workers, members_per_device * len(devices) * (members_per_device > 1))
+                per_device = 1
             size = per_device * len(devices) if per_device > 1 else 1
             for start in range(0, len(group), size):
                 jobs.append(

@@ -56,11 +56,9 @@ class KnowledgeGame(CompiledGame):
         return GraphRules(*tables, num_relations, self.max_steps, *most)  # type: ignore[call-arg]
 
     def assess(self, actor: Any, temperature: float) -> dict[str, Any]:
-        known, queries, rules = (
-            collections.defaultdict(set),
-            self.rules.test,
-            jax.device_put(self.rules),
-        )
+        known = collections.defaultdict(set)
+        queries = self.rules.test
+        rules = jax.device_put(self.rules)
         for source, relation, answer in np.vstack([*self.graph.queries.values()]).tolist():
             known[source, relation].add(answer)
 

@@ -42,10 +42,8 @@ def build_algorithm(
     num_words = Sides(*(round_up(len(side), 128) for side in listed))
     # Round sizes let like runs share their compiled code.
     episodes = min(capacity(config.num_replays * config.episodes_per_replay, 256), _MOST_STEPS)
-    episodes, length = (
-        KEPT_ON_POLICY if learning.learner.on_policy else episodes,
-        game.max_steps + 1,
-    )
+    episodes = KEPT_ON_POLICY if learning.learner.on_policy else episodes
+    length = game.max_steps + 1
     steps = min(episodes * length, _MOST_STEPS)
     actions = min(steps * arena.num_actions, max(_MOST_ACTIONS, length * arena.num_actions))
     sizes = (num_words, Capacity(episodes, steps, actions))

@@ -89,11 +89,9 @@ class Policy:
             last and self._carried,
             last and (last.turn.text, last.turn.actions[last.choice]),
         )
-        self._carried, self._first, self._history = (
-            step.state,
-            False,
-            (*self._history, past)[-REACH:],
-        )
+        self._carried = step.state
+        self._first = False
+        self._history = (*self._history, past)[-REACH:]
         self._luck = self._rng.random()
         return step.choice.item()
 
