@@ -27,6 +27,7 @@ def check_logs(given: dict[str, Any], config: LogsConfig) -> None:
         survey = Survey.of(located(given["logs"]), config)
         _say_reading(given["logs"], survey.logs)
         split = survey.split(config)
+        survey.confounders(split)
     _say_split(survey, split)
     say()
     for note in (*survey.logs.notes, *split.notes):

@@ -21,6 +21,8 @@ def define(values: flags.FlagValues) -> None:
     options.define(values, "verbatim", bool, private)
     options.define(values, "figures", str, "svg or png: also write each figure, in figures/.")
     options.define(values, "csv", bool, "Also write steps.csv, with θ and Q at each step.")
+    about = "For logs, a phrase of the replies whose effect is to be measured."
+    flags.DEFINE_multi_string("phrase", None, about, flag_values=values)
     options.define_policy(values)
 
 
@@ -29,7 +31,8 @@ def run(given: dict[str, Any]) -> None:
     options.require(given, "workdir")
     from qlda_jax.explain import writing
 
-    terminal.say(f"Report         {writing.report(**given)}")
+    phrases = given.pop("phrase", ())
+    terminal.say(f"Report         {writing.report(**given, phrases=phrases)}")
 
 
 @contextlib.contextmanager

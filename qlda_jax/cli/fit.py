@@ -22,7 +22,7 @@ MAIN = (
     "outcomes",
     "outcome_words",
     "group_column",
-    "num_topics",
+    "covariates",
     "seed",
 )
 

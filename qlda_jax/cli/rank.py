@@ -61,6 +61,8 @@ def run(given: dict[str, Any]) -> None:
         for one in ranked:
             warning = "  (unlike anything logged: this value has no evidence)" * one.unfamiliar
             say(f"{one.value:8.4g}  {' '.join(one.reply.split())}{warning}")
+            if one.unread:
+                say(f"{'':12}Not known to the model, and so not read: {', '.join(one.unread)}")
             for line in names.describe(one.reasons, candidates):
                 say(f"{'':12}{line}")
 

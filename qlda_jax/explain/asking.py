@@ -1,13 +1,14 @@
 """Gets a run's findings from what it has stored, without running any game's code."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from qlda_jax._util import files
 from qlda_jax.envs.catalog import has_findings, open_game
-from qlda_jax.logs.effects.search import find_effects
+from qlda_jax.logs.effects.search import Effects
+from qlda_jax.logs.stored import COVARIATES
 from qlda_jax.runs.directory import Record, RunDirectory
 from qlda_jax.runs.games.scoring import gather_evidence, make_player
 from qlda_jax.runs.policy.policy import Policy
@@ -17,9 +18,12 @@ _LATER = "Repeat the run's train command{}, which {}then asks the game, and make
 
 
 def log_findings(
-    policy: Policy, owners: Mapping[str, np.ndarray], allowed: Sides[np.ndarray] | None
+    policy: Policy,
+    owners: Mapping[str, np.ndarray],
+    allowed: Sides[np.ndarray] | None,
+    phrases: Sequence[str],
 ) -> dict[str, Any]:
-    """Returns `findings`, in the words with the ids `allowed` if those are given."""
+    """Returns `findings`, in the words with the ids `allowed` if those are given, and `tested`."""
     if not owners:
         missing = (
             "This run has no record of which episodes belong together. Repeat its fit command, "
@@ -30,7 +34,13 @@ def log_findings(
     if allowed:
         sides = zip(policy.words, allowed, strict=True)
         words = Sides(*({known[i] for i in ids} for known, ids in sides))
-    return {"findings": find_effects(policy.state.replay, policy.state.corpora, owners, words)}
+    effects = Effects(policy.state.replay, policy.state.corpora, owners)
+    return {
+        "findings": effects.find(words),
+        "tested": list(map(effects.test, phrases)),
+        "least_visible": effects.least_visible(),
+        "adjusted": COVARIATES in owners,
+    }
 
 
 def game_findings(

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from qlda_jax.explain.evidence import Evidence
+from qlda_jax.logs.stored import COVARIATES
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.words import locate
@@ -21,7 +22,8 @@ _IDENTIFIER = re.compile(r"(?:\d\D*){3}|\d.*[^\W\d].*\d|[^\W\d]\d{2}|^.{25}")
 
 def shareable_words(evidence: Evidence, owners: Mapping[str, np.ndarray]) -> Sides[np.ndarray]:
     """Returns the ids of words that point to nobody. Each of `owners` numbers the episodes."""
-    steps = {kind: own[evidence.numbers][evidence.episodes.episode] for kind, own in owners.items()}
+    episode = evidence.numbers[evidence.episodes.episode]
+    steps = {kind: own[episode] for kind, own in owners.items() if kind != COVARIATES}
     return Sides(
         *(_side(*side, steps) for side in zip(evidence.corpora, evidence.ids, strict=True))
     )

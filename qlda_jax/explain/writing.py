@@ -2,6 +2,7 @@
 
 import base64
 import pathlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from qlda_jax.runs.loop import Workdir
 from qlda_jax.runs.policy.policy import Policy
 
 _MOST_IN_VALUES, _MOST_IN_CHAIN = 20, 12  # Topics of one side in each heat map.
-_CLAIMS = ("findings", "route", "missing")  # What findings.json holds.
+_CLAIMS = ("findings", "route", "missing", "tested", "least_visible")  # What findings.json holds.
 
 
 def report(
@@ -32,6 +33,7 @@ def report(
     verbatim: bool = True,
     figures: str | None = None,
     csv: bool = False,
+    phrases: Sequence[str] = (),
     **opening: str | None,
 ) -> pathlib.Path:
     """Writes report.html, findings.json and topics.json in a run directory.
@@ -41,6 +43,7 @@ def report(
       verbatim: False leaves out every quoted text, id and rare word, and removes earlier reports.
       figures: `svg` or `png` also writes each figure, in the folder `figures`.
       csv: Also writes steps.csv, with θ and Q at each step.
+      phrases: For logs, phrases of your own whose effects are to be measured.
       **opening: As for `load`.
 
     Returns:
@@ -52,9 +55,12 @@ def report(
     record, summary = directory.read_record(), directory.read_summary() or {}
     if not summary and record.kind != "game":
         raise QldaError(f"{directory.path}: the run has not finished; repeat its command first")
+    if phrases and record.kind != "logs":
+        raise QldaError(f"{directory.path}: phrases can be tested only in a run on logs")
+    phrases = [phrases] if isinstance(phrases, str) else phrases
     page: dict[str, Any] = {"topics": {"observation": [], "action": []}, "found": {"findings": []}}
     if record.kind != "label":
-        page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim)
+        page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim, phrases)
     curve = plots.learning_curve(KINDS[record.kind], directory.read_metrics(), summary)
     drawn = {"curve": curve, **page.get("plots", {})}
     exhibits = (
@@ -95,7 +101,7 @@ def report(
 
 
 def _about_agent(
-    policy: Policy, directory: RunDirectory, record: Record, verbatim: bool
+    policy: Policy, directory: RunDirectory, record: Record, verbatim: bool, phrases: Sequence[str]
 ) -> dict[str, Any]:
     names, own = Names(policy, directory.path), None
     judged = trained = names.evidence
@@ -106,7 +112,7 @@ def _about_agent(
     if not verbatim:
         names.allowed = privacy.shareable_words(trained, owners)
     if own:
-        found = asking.log_findings(policy, owners, names.allowed)
+        found = asking.log_findings(policy, owners, names.allowed, phrases)
         about = [(one["examples"] or [{}])[0] for one in found["findings"]]
     else:
         found = asking.game_findings(policy, directory, record, verbatim)

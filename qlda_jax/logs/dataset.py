@@ -13,20 +13,23 @@ from qlda_jax._util.errors import QldaError, at
 from qlda_jax.data import tables
 from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION, TooFewGroups
+from qlda_jax.logs import covariates
 from qlda_jax.logs.copies import find_copies, joined
 from qlda_jax.logs.grouping import Split, split_logs
 from qlda_jax.logs.importing.chats import INSTRUCTIONS, skipped_roles
 from qlda_jax.logs.importing.reading import Logs, read_logs
+from qlda_jax.logs.importing.traits import Trait
 from qlda_jax.logs.notes import LEFT_OUT
 from qlda_jax.logs.people import AGENT, CUSTOMER
 from qlda_jax.logs.settings import LogsConfig
-from qlda_jax.logs.stored import HeldOut
+from qlda_jax.logs.stored import COVARIATES, HeldOut
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 from qlda_jax.text.tokens import make_tokenizer
 
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
+_ADJUSTED = "-adjusted"  # Ends the fingerprint of a run with covariates.
 _log = logging.getLogger(__name__)
 
 
@@ -81,10 +84,11 @@ class Dataset(NamedTuple):
     """What `fit` works on.
 
     Attributes:
-      train, validation, test: The splits.
+      train, validation, test: The splits, with what covariates add taken out of the rewards.
       fingerprint: Of the episodes and their deal.
       held_out: The test episodes that a run keeps.
-      owners: Numberings of the training episodes, as `stored.read_owners` describes.
+      kept: The training episodes that it keeps, with their rewards as logged.
+      owners: Arrays over those, as `stored.read_owners` describes.
       test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
       notes: What was left out, and how the rest was split.
       acting: The roles that act, in chats.
@@ -96,6 +100,7 @@ class Dataset(NamedTuple):
     test: Part
     fingerprint: str
     held_out: HeldOut
+    kept: Played
     owners: dict[str, np.ndarray]
     test_groups: np.ndarray
     test_known: np.ndarray
@@ -127,6 +132,29 @@ class Survey(NamedTuple):
             lost = (note for note in self.logs.notes if note.startswith(LEFT_OUT))
             raise QldaError(" ".join([f"{error}.", *lost])) from None
 
+    def evidence(self, split: Split) -> covariates.Evidence:
+        """Returns the training episodes on which covariates are chosen and fitted."""
+        train = split.members(TRAIN)
+        train = train[np.sort(np.unique(self.copies[train], return_index=True)[1])]
+        return covariates.Evidence.of(self.whole.episodes, self.whole.corpora.action, train)
+
+    def confounders(self, split: Split, adjusts: bool = True) -> list[Trait]:
+        """Returns the columns to adjust for, and adds them to the split's notes."""
+        if not (traits := self.logs.traits):
+            return []
+        if adjusts:
+            traits = covariates.choose(traits, self.evidence(split))
+            note = "Values, R² and findings are adjusted for {}, taken as known before the chat."
+        else:
+            traits = list(filter(self.evidence(split).confounds, traits))
+            note = (
+                "This run began without adjusting for {}, by which both the replies and the "
+                "outcome differ. Its values and findings may mislead: fit again in a new directory."
+            )
+        if traits:
+            split.notes.append(note.format(", ".join(trait.column for trait in traits)))
+        return traits * adjusts
+
     def fingerprint(self, split: Split) -> str:
         """Identifies the episodes and their deal."""
         episodes, texts = self.logs.played
@@ -150,10 +178,12 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
         num_rare = sum(not shared for side in words for shared in side.values())
         num_rare *= not config.rare_words
         fingerprint = survey.fingerprint(split) + "-shared-words" * bool(num_rare)
-        if begun and fingerprint not in begun and (same := _as_begun(data, config, survey, begun)):
+        resumes = not begun or {fingerprint, fingerprint + _ADJUSTED} & set(begun)
+        if not resumes and (same := _as_begun(data, config, survey, begun)):
             (survey, split, config), num_rare = same, 0
             words = survey.whole.vocabularies(split.members(TRAIN))
             fingerprint = survey.fingerprint(split)
+        traits = survey.confounders(split, adjusts=fingerprint not in begun)
     logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
     notes = [*logs.notes, *split.notes]
     for note in notes:
@@ -162,17 +192,26 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
     if num_rare:
         notes.append(f"The model ignores words that only one training episode has: {num_rare:,}.")
     kept = Sides(*([word for word in side if side[word] or not num_rare] for side in words))
-    train, validation, test = (survey.whole.select(own, kept) for own in members)
-    chosen, played = test.sample()
-    chosen = members[2][chosen]
+    parts = [survey.whole.select(own, kept) for own in members]
+    (trained, sample), (chosen, played) = parts[0].sample(), parts[2].sample()
+    trained, chosen = members[0][trained], members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
-    owners = {name: own[members[0]] for name, own in _owners(survey, split).items()}
+    owners = {name: own[trained] for name, own in _owners(survey, split).items()}
+    if traits:
+        known = covariates.features(traits)
+        owners[COVARIATES] = known[trained].toarray()
+        whole = covariates.adjusted(survey.whole.episodes, known, survey.evidence(split))
+        parts = [
+            part._replace(episodes=part.episodes._replace(reward=whole.reward[whole.steps_of(own)]))
+            for part, own in zip(parts, members, strict=True)
+        ]
     return Dataset(
-        train,
-        validation,
-        test,
-        fingerprint,
+        parts[0],
+        parts[1],
+        parts[2],
+        fingerprint + _ADJUSTED * bool(traits),
         shown,
+        sample,
         owners,
         test_groups=split.groups[members[2]],
         test_known=split.known[members[2]],

@@ -191,8 +191,8 @@ class _LogsTrainer(Trainer):
         )
 
     def save(self, state: Snapshot, directory: RunDirectory) -> None:
-        self._write_owners(directory)
-        episodes, corpora = self._sample[1]
+        stored.write_owners(directory, self._dataset.owners)
+        episodes, corpora = self._sample
         state._replace(replay=episodes, corpora=corpora).save(directory)
 
     def still_holds(self, summary: Row) -> bool:
@@ -200,7 +200,7 @@ class _LogsTrainer(Trainer):
 
     def conclude(self, state: Snapshot, directory: RunDirectory) -> Row:
         train, validation, test = self._dataset[:3]
-        self._write_owners(directory)
+        stored.write_owners(directory, self._dataset.owners)
         stored.write_held_out(directory, self._dataset.held_out)
         best, values = self._best(state), self._values(state.policy_params, test)
         return accuracy.assess(self._dataset, values, self._learner.discount) | {
@@ -211,14 +211,9 @@ class _LogsTrainer(Trainer):
             "skipped_roles": sorted(self._dataset.skipped),
         }
 
-    def _write_owners(self, directory: RunDirectory) -> None:
-        chosen = self._sample[0]
-        stored.write_owners(directory, {n: own[chosen] for n, own in self._dataset.owners.items()})
-
     @functools.cached_property
-    def _sample(self) -> tuple[np.ndarray, Part]:
-        chosen, played = self._dataset.train.sample()
-        return chosen, Part.of(played, self._dataset.train.corpora)
+    def _sample(self) -> Part:
+        return Part.of(self._dataset.kept, self._dataset.train.corpora)
 
     def _best(self, state: Snapshot) -> Row:
         """Logged returns cannot judge another policy, so Q-learning keeps its last epoch."""

@@ -1,7 +1,7 @@
 """Columns that say who took part in an episode, and whether that predicts its outcome."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -68,13 +68,18 @@ def kind_of(name: str) -> str:
     return _KINDS.get(words[-1], "")
 
 
+def is_id(name: str) -> bool:
+    """Whether a column's numbers are names, and no amounts."""
+    return bool(kind_of(name)) or words_of(name)[-1] in _ID_WORDS
+
+
 def may_name_someone(name: str, cell: str) -> bool:
     """Whether a column with this first cell is worth comparing: it is no amount and no time."""
     if kind_of(name):
         return True
     if _NOT_PEOPLE.search(name.casefold()):
         return False
-    return words_of(name)[-1] in _ID_WORDS or not re.fullmatch(r"[\d\s.,:/+TZe-]+", cell)
+    return is_id(name) or not re.fullmatch(r"[\d\s.,:/+TZe-]+", cell)
 
 
 def people_in(
@@ -89,8 +94,8 @@ def people_in(
       acts: In a row per message, whether the row is the acting side's.
     """
     found = []
-    for name, tags in _tagged(table, used):
-        kind = kind_of(name)
+    for name, tag in table.others(used, may_name_someone):
+        kind, tags = kind_of(name), tag.codes
         if acts is not None and kind == EITHER:
             for own, side in ((AGENT, acts), (CUSTOMER, ~acts)):
                 codes = _last(tags * side, episode)
@@ -138,20 +143,15 @@ def predicts(person: Person, outcomes: np.ndarray, copies: np.ndarray) -> bool:
     return True
 
 
-def _tagged(table: tables.Table, used: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
-    yield from table.tags.items()
-    for name, cells in table.columns.items():
-        first = next((cell for cell in cells if not tables.is_blank(cell)), None)
-        plain = name not in used and isinstance(first, str | int | float)
-        if plain and may_name_someone(name, str(first)):
-            texts = ("" if cell is None else str(cell).strip().casefold() for cell in cells)
-            yield name, np.fromiter(map(hash, texts), np.int64)
+def last_rows(tags: np.ndarray, episode: np.ndarray) -> np.ndarray:
+    """Returns each episode's last row that is not blank, or -1."""
+    rows, last = np.flatnonzero(tags), np.full(episode.max() + 1, -1)
+    np.maximum.at(last, episode[rows], rows)
+    return last
 
 
 def _last(tags: np.ndarray, episode: np.ndarray) -> np.ndarray:
-    rows, last = np.flatnonzero(tags), np.full(episode.max() + 1, -1)
-    np.maximum.at(last, episode[rows], rows)
-    return np.append(tags, 0)[last]
+    return np.append(tags, 0)[last_rows(tags, episode)]
 
 
 def _differ(ones: np.ndarray, others: np.ndarray) -> bool:

@@ -32,6 +32,7 @@ class Ranked(NamedTuple):
       unfamiliar: Whether it is unlike anything logged, so that `value` has no evidence.
       similarity: The tf-idf cosine to the closest logged reply.
       reasons: Its margin over the first other candidate of the ranking, taken apart.
+      unread: Its words that the model does not know, and so ignores.
     """
 
     reply: str
@@ -39,6 +40,7 @@ class Ranked(NamedTuple):
     unfamiliar: bool
     similarity: float
     reasons: Reasons
+    unread: list[str]
 
 
 class Ranker:
@@ -77,6 +79,7 @@ class Ranker:
                 values[i],
                 *judged[i],
                 self.policy.explain(observation, candidates, i, rival),
+                self._logged.unread(candidates[i]),
             )
             for i, rival in zip(order, rivals, strict=False)
         ]
@@ -121,6 +124,11 @@ class _Logged:
         # The closest of all is the probe itself.
         closest = np.sort((probes @ self._vectors.T).toarray())[:, -min(2, len(taken))]
         self._least = min(_FAMILIAR, float(np.quantile(closest, _RARE_SHARE)))
+
+    def unread(self, reply: str) -> list[str]:
+        """Returns the words of a reply that are outside the vocabulary."""
+        words = dict.fromkeys(self._corpus.tokenizer(reply))
+        return [word for word in words if self._corpus.word_id(word) is None]
 
     def judge(self, reply: str) -> tuple[bool, float]:
         """Unfamiliar: mostly new words, or further from the rest than 95% of logged replies are."""

@@ -1,17 +1,19 @@
 """Ridge regression, and the baseline that uses it on the tf-idf of all said so far."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from qlda_jax.logs.dataset import Dataset, Part
 from qlda_jax.text.bags import ranges
 from qlda_jax.text.corpus import counts_of
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
+
+if TYPE_CHECKING:
+    from qlda_jax.logs.dataset import Dataset, Part
 
 MOST_EPISODES = 50_000
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e4)

@@ -68,6 +68,12 @@ class ReadingSettings:
     never_group: str = setting(
         "", "Columns that must not group episodes though they predict the outcome; part by commas."
     )
+    covariates: str = setting(
+        "", "Columns known before the chat, such as tier or week, to adjust for; part by commas."
+    )
+    ignore_columns: str = setting(
+        "", "Columns not to adjust for, though they predict both the replies and the outcome."
+    )
     rare_words: bool = setting(False, "Also learn from words that only one training episode has.")
     validation_share: float = setting(
         0.1, "Share held out to stop training, unless rows are marked so.", positive=True, most=0.5

@@ -16,6 +16,7 @@ from qlda_jax.logs.importing.reading import read_logs
 from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.runs.directory import RunDirectory
 
+COVARIATES = "covariates"
 _SOURCE_STEP = "source_step"
 
 
@@ -63,7 +64,8 @@ def read_owners(directory: RunDirectory) -> dict[str, np.ndarray] | None:
 
     Each array has a number per episode. `groups` holds the groups, with copies merged, and
     `customer_1`, `agent_1` and so on hold the columns that name people. Episodes with a blank
-    cell share one number. It is None for a run that did not record this.
+    cell share one number. `covariates`, if the run has any, holds a row of features per episode.
+    It is None for a run that did not record this.
     """
     if not (path := _owners_file(directory)).exists():
         return None

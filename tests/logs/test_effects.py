@@ -5,7 +5,7 @@ import pytest
 
 from qlda_jax.data.episodes import Episodes
 from qlda_jax.logs.effects import estimation
-from qlda_jax.logs.effects.search import find_effects
+from qlda_jax.logs.effects.search import Effects
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus
 
@@ -17,6 +17,10 @@ def filler(rng):
 
 
 def effects(chats, groups=None, **options):
+    return logged(chats, groups).find(**options)
+
+
+def logged(chats, groups=None):
     """Each chat is a list of turns, and a reward."""
     corpora, turns = Sides(Corpus(), Corpus()), [turn for own, _ in chats for turn in own]
     heard, said = (np.array(list(map(corpora[i].intern, turns[i::2]))) for i in (0, 1))
@@ -24,7 +28,7 @@ def effects(chats, groups=None, **options):
     reward[np.cumsum(length) - 1] = [own for _, own in chats]
     episodes = Episodes(length, heard, np.ones_like(said), said, 0 * said, reward)
     owners = {"groups": np.arange(len(chats)) if groups is None else groups}
-    return find_effects(episodes, corpora, owners, **options)
+    return Effects(episodes, corpora, owners)
 
 
 def test_an_early_phrase_is_found_whole_and_one_that_only_follows_anger_is_not():
@@ -78,3 +82,38 @@ def test_an_interval_keeps_its_rate_for_a_rare_phrase_in_groups(draw):
         found = estimation.slope(said, outcome, groups, groups, outcome.std(), 11)
         missed += abs(found.effect) > found.reach(0.025)
     assert missed <= 0.05 * 600
+
+
+def test_a_phrase_of_ones_own_gets_an_interval_that_keeps_its_rate():
+    rng, held = np.random.default_rng(4), 0
+    for _ in range(60):
+        chats = [
+            ([filler(rng), f"{VOUCHER} " * given + "free a"], 0.2 * given + rng.normal())
+            for given in (rng.random(200) < 0.3).tolist()
+        ]
+        own = logged(chats)
+        low, high = own.test("A FREE voucher")["interval"]
+        held += low < 0.2 < high
+    assert held >= 54
+    for phrase in ("free a", "voucher a", "", "unheard of"):
+        assert own.test(phrase) == {"action": phrase, "effect": None}
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_an_effect_of_the_least_visible_size_is_mostly_found(rare):
+    rng, found = np.random.default_rng(5), 0
+
+    def chats(effect):
+        given = (rng.random(600) < 0.2).tolist()
+        means = np.multiply(given, effect)
+        rewards = rng.random(600) < 0.1 + means if rare else rng.normal(means)
+        return [
+            ([filler(rng), "voucher " * own + filler(rng), "ok", "bye"], float(reward))
+            for own, reward in zip(given, rewards, strict=True)
+        ]
+
+    effect = logged(chats(0)).least_visible()
+    for _ in range(12):
+        found += any("voucher" in one["action"] for one in effects(chats(effect)))
+    assert found >= 9
+    assert logged(chats(0)[:150]).least_visible() is None

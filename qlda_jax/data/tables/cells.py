@@ -10,13 +10,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T", bound=Hashable)
 _BOTH_MARKS = re.compile(r"[-+]?\d{1,3}([,. \xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+")
-_MISSING = frozenset({"nan", "NaN", "null", "NULL", "n/a", "N/A", "#N/A", "<NA>", "\\N"})
+MISSING = frozenset({"nan", "NaN", "null", "NULL", "n/a", "N/A", "#N/A", "<NA>", "\\N"})
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
@@ -47,7 +46,7 @@ def as_name(cell: Any) -> str:
 
 def as_id(cell: Any) -> str:
     """Returns a name by which rows belong together. A word for "missing" would join strangers."""
-    if (name := as_name(cell)) in _MISSING:
+    if (name := as_name(cell)) in MISSING:
         raise ValueError("an id")
     return name if name.isascii() else unicodedata.normalize("NFKC", name)
 

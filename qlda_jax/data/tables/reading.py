@@ -5,8 +5,6 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from qlda_jax._util.errors import QldaError
 from qlda_jax.data.tables import sources
 from qlda_jax.data.tables.cells import as_nested, as_text, is_blank, key_of
@@ -20,6 +18,7 @@ from qlda_jax.data.tables.request import (
     list_names,
 )
 from qlda_jax.data.tables.table import Table
+from qlda_jax.data.tables.tags import Tag
 
 MAX_ROWS = 5_000_000
 MAX_DEPTH = 4  # Of a nested key.
@@ -66,7 +65,7 @@ class _Gatherer:
         self._header: dict[str, str] = {}
         self._chosen: Collection[str] = ()
         self._columns: dict[str, list[Any]] = {}
-        self._tags: dict[str, array.array] = {}
+        self._tags: dict[str, Tag] = {}
         self._untagged: set[str] = set()
         self._twins: dict[str, int] = {}
         self._outer = {key.partition(".")[0] for key in request.known if "." in key}
@@ -105,7 +104,7 @@ class _Gatherer:
             self._lines,
             self._units,
             name,
-            {name[key]: np.pad(own, (0, count - len(own))) for key, own in self._tags.items()},
+            {name[key]: own.add((), count) for key, own in self._tags.items()},
             {name[key]: row for key, row in self._twins.items()},
         )
 
@@ -145,9 +144,7 @@ class _Gatherer:
             self._untagged.add(key)
             self._tags.pop(key, None)
         elif any(texts):
-            tags = self._tags.setdefault(key, array.array("q"))
-            tags.extend(itertools.repeat(0, len(self._lines) - len(tags)))
-            tags.extend(map(hash, map(str.casefold, texts)))  # The hash of "" is 0.
+            self._tags.setdefault(key, Tag()).add(texts, len(self._lines))
 
     def _wants(self, key: str, texts: list[str]) -> bool:
         first = next(filter(None, texts), "")

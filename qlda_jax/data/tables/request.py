@@ -26,7 +26,7 @@ class Request(NamedTuple):
       choose: Returns the columns to read. JSON shows its header bit by bit, so this is asked again
         as the header grows, and must not then return a column that it passed over.
       compact: Functions that shrink a column's cells as they arrive.
-      tags: Given another column's name and first cell, whether to note which of its cells agree.
+      tags: Given another column's name and first cell, whether to keep it as a `Tag`.
       encoding: Of a text file without a byte-order mark. None if the user cannot set it.
       sheet: Of a workbook, if the user named one.
     """

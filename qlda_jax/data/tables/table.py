@@ -1,14 +1,15 @@
 """The columns that were read, and errors that name a row's place."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.data.tables.cells import key_of, number_reader
+from qlda_jax.data.tables.cells import is_blank, key_of, number_reader
 from qlda_jax.data.tables.request import Header
+from qlda_jax.data.tables.tags import Tag
 
 
 class Table(NamedTuple):
@@ -19,7 +20,7 @@ class Table(NamedTuple):
       lines: Each row's line in its file, or its number.
       units: What those numbers count, such as "line", each with the row from which it holds.
       header: All columns, read or not.
-      tags: For some other columns, a number per row that is equal where cells agree; 0 is blank.
+      tags: What was kept of some other columns.
       twins: For a name that two columns bear, the first row that shows it.
     """
 
@@ -27,7 +28,7 @@ class Table(NamedTuple):
     lines: Sequence[int]
     units: list[tuple[int, str]]
     header: Header
-    tags: dict[str, np.ndarray]
+    tags: dict[str, Tag]
     twins: dict[str, int]
 
     @property
@@ -42,6 +43,17 @@ class Table(NamedTuple):
         if own in self.twins:
             raise self.error(self.twins[own], f"two columns are named {name}")
         return own
+
+    def others(
+        self, used: Collection[str], wanted: Callable[[str, str], bool]
+    ) -> Iterator[tuple[str, Tag]]:
+        """Yields the plain columns besides `used` that are `wanted`, by name and first cell."""
+        yield from ((name, tag) for name, tag in self.tags.items() if wanted(name, tag.first))
+        for name, cells in self.columns.items():
+            first = next((cell for cell in cells if not is_blank(cell)), None)
+            plain = name not in used and isinstance(first, str | int | float)
+            if plain and wanted(name, str(first)):
+                yield name, Tag().add(["" if cell is None else str(cell).strip() for cell in cells])
 
     def place(self, row: int) -> str:
         """Returns where a row stands, such as "line 7"."""

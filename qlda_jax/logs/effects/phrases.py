@@ -5,7 +5,7 @@ Axes: N steps, P phrases.
 
 import collections
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -44,6 +44,15 @@ class Phrases:
         kept = np.argsort(-counts, kind="stable")[: min(_MOST_PHRASES, np.sum(counts >= least))]
         self.listed, self.used = [phrases[own] for own in kept], has[:, kept][ids]
 
+    def add(self, text: str) -> int:
+        """Lists a phrase of any length, and returns its number."""
+        words = tuple(self._tokenizer(text))
+        has = np.array([_find(words, self._tokenizer(own)) is not None for own in self._texts])
+        column = scipy.sparse.csr_array(has[self._ids, None].astype(np.float32))
+        self.used = scipy.sparse.hstack([self.used, column], "csr")
+        self.listed = [*self.listed, words]
+        return len(self.listed) - 1
+
     def telling(self, allowed: Collection[str] | None) -> np.ndarray:
         """Returns the phrases that say something, in `allowed` words if those are given."""
         return np.flatnonzero(
@@ -58,9 +67,7 @@ class Phrases:
         words, places = self.listed[phrase], []
         for text in np.unique(self._ids[self.used[:, [phrase]].nonzero()[0]]).tolist():
             tokens = list(locate(self._tokenizer, self._texts[text]))
-            own = tuple(word for word, _, _ in tokens)
-            at = next((i for i in range(len(own)) if own[i : i + len(words)] == words), None)
-            if at is None:
+            if (at := _find(words, [word for word, _, _ in tokens])) is None:
                 return " ".join(words)
             places.append((self._texts[text], tokens, at))
 
@@ -75,3 +82,8 @@ class Phrases:
             first, last = (first, last + 1) if shared(last + 1) else (first - 1, last)
         text, tokens, at = places[0]
         return " ".join(text[tokens[at + first][1] : tokens[at + last][2]].split())
+
+
+def _find(phrase: Phrase, words: Sequence[str]) -> int | None:
+    starts = (at for at, word in enumerate(words) if (word,) == phrase[:1])
+    return next((at for at in starts if tuple(words[at : at + len(phrase)]) == phrase), None)

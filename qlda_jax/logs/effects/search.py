@@ -5,6 +5,7 @@ A cue is a phrase of the text that a reply answers.
 Axes: N steps, C cues, P phrases of replies.
 """
 
+import copy
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from qlda_jax._util.printable import shorten
 from qlda_jax.data.episodes import Episodes
 from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.phrases import Phrases
+from qlda_jax.logs.stored import COVARIATES
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
 
@@ -24,6 +26,7 @@ _RISK = 0.02  # That a report on noise holds any finding.
 _NUM_FEATURES = 300  # For each of four parts of the dialogue so far.
 _MOST_STEPS, _MOST_OWNERS = 16, 100  # That get a feature each.
 _LEAST_OVERLAP = 0.1  # The share of a phrase's use that the dialogue so far does not foretell.
+_VISIBLE_ERRORS, _LEAST_FOR_POWER = 6.5, 200  # Standard errors of one half; and groups.
 _NUM_EXAMPLES, _EXAMPLE_LENGTH = 2, 300
 
 
@@ -33,32 +36,51 @@ class _Claim(NamedTuple):
     sign: float
 
 
-def find_effects(
-    episodes: Episodes,
-    corpora: Sides[Corpus],
-    owners: Mapping[str, np.ndarray],
-    allowed: Sides[Collection[str]] | None = None,
-) -> list[dict[str, Any]]:
-    """Returns entries of findings.json, the most consequential first (docs/explain.md).
+class Effects:
+    """What the phrases of some logged episodes change (docs/explain.md)."""
 
-    Args:
-      episodes: Logged episodes.
-      met: Their texts.
-      owners: Numberings of the episodes. Those that agree in `groups` are not independent.
-      allowed: The only words that may be shown. Nothing is quoted then.
-    """
-    logs = _Logs(episodes, corpora, owners)
-    lots = np.random.default_rng(0).permutation(logs.groups.max() + 1)[logs.groups] % 2
-    picking, testing = np.flatnonzero(lots), np.flatnonzero(1 - lots)
-    if logs.groups.max() < 4 * _LEAST_GROUPS or not logs.phrases.action.listed:
-        return []
-    claims = list(_pick(logs, picking, allowed))
-    found = [
-        (abs(estimate.effect) * len(steps), _finding(logs, claim, estimate, steps, not allowed))
-        for claim, estimate, steps in _measure(logs, testing, claims)
-        if claim.sign * estimate.effect > estimate.reach(_RISK / len(claims))
-    ]
-    return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])]
+    def __init__(
+        self, episodes: Episodes, corpora: Sides[Corpus], owners: Mapping[str, np.ndarray]
+    ) -> None:
+        """`owners` are as `stored.read_owners` describes."""
+        self._logs = _Logs(episodes, corpora, owners)
+        self.num_groups = int(self._logs.groups.max()) + 1
+
+    def find(self, allowed: Sides[Collection[str]] | None = None) -> list[dict[str, Any]]:
+        """Returns entries of findings.json, the most consequential first.
+
+        With `allowed`, the only words that may be shown, nothing is quoted.
+        """
+        logs = self._logs
+        lots = np.random.default_rng(0).permutation(self.num_groups)[logs.groups] % 2
+        picking, testing = np.flatnonzero(lots), np.flatnonzero(1 - lots)
+        if self.num_groups <= 4 * _LEAST_GROUPS or not logs.phrases.action.listed:
+            return []
+        claims = list(_pick(logs, picking, allowed))
+        found = [
+            (abs(estimate.effect) * len(steps), _finding(logs, claim, estimate, steps, not allowed))
+            for claim, estimate, steps in _measure(logs, testing, claims)
+            if claim.sign * estimate.effect > estimate.reach(_RISK / len(claims))
+        ]
+        return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])]
+
+    def test(self, phrase: str) -> dict[str, Any]:
+        """Measures a phrase on all episodes. Without enough to compare, there is no `effect`."""
+        logs = copy.copy(self._logs)
+        logs.phrases = logs.phrases._replace(action=copy.copy(logs.phrases.action))
+        claim, steps = _Claim(None, logs.phrases.action.add(phrase), 0), np.arange(len(logs.time))
+        for _, estimate, own in _measure(logs, steps, [claim]):
+            return _finding(logs, claim, estimate, own, quotes=False) | {"action": phrase}
+        return {"action": phrase, "effect": None}
+
+    def least_visible(self) -> float | None:
+        """Returns an effect that `find` would mostly show, of a phrase in one episode in five."""
+        if self.num_groups < _LEAST_FOR_POWER:
+            return None
+        spread = self._logs.returns[self._logs.time == 0].std()
+        sizes = np.bincount(self._logs.groups[self._logs.time == 0])
+        half = sizes.sum() ** 2 / np.sum(sizes**2) / 2  # Unequal groups count for fewer.
+        return float(_VISIBLE_ERRORS * spread / np.sqrt(half * 0.2 * 0.8)) or None
 
 
 class _Logs:
@@ -69,6 +91,8 @@ class _Logs:
         self.phrases = Sides(*map(Phrases, corpora, self.ids, [2 * _LEAST_GROUPS] * 2))
         self.episode, self.time = episodes.episode, episodes.time
         self.returns = episodes.returns_to_go(1.0)
+        owners = dict(owners)
+        self.covariates = owners.pop(COVARIATES, np.zeros((len(episodes.length), 0)))
         self.owners = [
             np.unique(own, return_inverse=True)[1][self.episode] for own in owners.values()
         ]
@@ -98,7 +122,7 @@ class _Logs:
         blocks += [
             own[steps, None] == np.unique(own) for own in self.owners if own.max() < _MOST_OWNERS
         ]
-        return np.hstack(blocks, dtype=np.float32)
+        return np.hstack([*blocks, self.covariates[self.episode[steps]]], dtype=np.float32)
 
 
 def _pick(

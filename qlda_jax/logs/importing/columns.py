@@ -8,7 +8,7 @@ from qlda_jax._util.errors import QldaError
 from qlda_jax.data import tables
 from qlda_jax.data.tables import Header, Table, key_of, list_names
 from qlda_jax.logs import people
-from qlda_jax.logs.importing import chats
+from qlda_jax.logs.importing import chats, traits
 from qlda_jax.logs.settings import LogsConfig
 
 DECISIONS, CHATS, MESSAGES = "decision", "chat", "message"
@@ -67,7 +67,7 @@ def read(data: tables.Data, config: LogsConfig, also: str = "") -> tuple[Table, 
         check=finder.check,
         choose=finder.choose,
         compact=dict.fromkeys(finder.keys("messages", _LISTS), compact),
-        tags=people.may_name_someone,
+        tags=lambda *column: people.may_name_someone(*column) or traits.may_matter(config, *column),
         encoding=config.encoding,
         sheet=config.sheet,
     )

@@ -5,7 +5,7 @@ Axes: E episodes, N decisions.
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,12 @@ from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.data.tables import Table
 from qlda_jax.data.tables.reading import MAX_ROWS
 from qlda_jax.logs import people
-from qlda_jax.logs.importing import columns, outcomes, turns
+from qlda_jax.logs.importing import columns, outcomes, traits, turns
 from qlda_jax.logs.importing.turns import Turns
 from qlda_jax.logs.notes import Notes, counted
 from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.text.bags import Sides
 
-T = TypeVar("T")
 _SHAPES = {
     columns.DECISIONS: turns.of_decisions,
     columns.CHATS: turns.of_chats,
@@ -49,6 +48,7 @@ class Logs(NamedTuple):
     names: list[str]  # [E] as the user knows them
     steps: list[Any] | None  # [N] the cells of the step column
     people: list[people.Person]
+    traits: list[traits.Trait]
     notes: Notes
     understood: Understood
 
@@ -92,6 +92,7 @@ def read_logs(data: tables.Data, config: LogsConfig, shown_step: str = "") -> Lo
         _select(names if len(set(names)) == len(names) else _places(table, read), kept),
         None if cells is None else [cells[row] for row in read.rows[steps].tolist()],  # type: ignore[index]
         [person._replace(codes=person.codes[kept]) for person in persons],
+        [own.select(kept) for own in traits.traits_in(table, used, read.episode, config)],
         notes,
         Understood(layout, len(table.lines), unread, read.roles, read.acting),
     )
