@@ -8,7 +8,7 @@ from experiments import harness
 
 Settings = dict[str, Any]
 
-DRRN: Settings = {"agent": "drrn"}
+DRRN: Settings = {"agent": "drrn", "network_rate": 0.001}
 # The first entry is the paper's own.
 PAPER_GRID = [
     {"topic_rate": topic_rate, "value_rate": value_rate, "chain_rate": chain_rate}

@@ -46,6 +46,11 @@ def test_each_further_knock_is_new():
     assert offered(novelty, 0, [(0, 0)] * 2) == pytest.approx([1, 1 / 3])
 
 
+def test_an_action_that_is_put_off_for_long_comes_first():
+    for times, expected in ((15, 1), (16, 2)):
+        assert offered(plan(buffer_of([[(0, 0, 0)]] * times)), 0)[1] == expected
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_plan_is_value_iteration_over_what_happened(seed):
     rng, outcomes, episodes = np.random.default_rng(seed), collections.defaultdict(list), []
@@ -62,6 +67,7 @@ def test_the_plan_is_value_iteration_over_what_happened(seed):
         for pair, afters in outcomes.items():
             later = [0 if after is None else expected[after].max() for after in afters]
             expected[pair] = max(own[pair], 0.98 * np.mean(later))
+    expected[3, 1] += len(outcomes.get((3, 0), ())) >= 16  # It is overdue.
     novelty = plan(buffer_of(episodes))
     np.testing.assert_allclose([offered(novelty, p) for p in range(5)], expected, rtol=1e-4)
 
