@@ -18,7 +18,7 @@ from qlda_jax.text.bags import Sides
 _SLOT_BITS, _EDGE_BITS = 18, 14  # Of the hash tables.
 _HORIZON, _DISCOUNT = 64, 0.98  # Of the plan.
 _MOST_STREAK = 12  # Steps in a row at one passage that count as different situations.
-_OVERDUE = 16  # Times that another action was taken, beside one that never was.
+_OVERDUE = 8  # Beside an action taken n times, another is taken about √(n / 8) times at least.
 _MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
 
 
@@ -37,15 +37,15 @@ class Novelty(NamedTuple):
     def offer(self, history: History, first: Any, hashes: Sides) -> tuple[Any, Any]:
         """Returns the novelty `[B, A]` of the actions, and their places in the tables.
 
-        A plan that has led round in a circle counts for less each time. An overdue action counts
-        double: if it looks bad, the promise of trying it a step later would win for ever.
+        A plan that has led round in a circle counts for less each time. An overdue action gets 1
+        more: if it looks bad, perhaps by bad luck, novelty further on would outbid it for ever.
         """
         here = (history.observation == hashes.observation[:, None]) & ~first[:, None]
         streak = here[:, :_MOST_STREAK].cumprod(1).sum(1, keepdims=True, dtype=np.uint32)
         repeats = (here[:, None] & (history.action[:, None] == hashes.action[..., None])).sum(-1)
         slots = _slot(self.salt, hashes.observation[:, None] + streak, hashes.action)
         visits = self.visits[slots]
-        overdue = (visits == 0) & (visits.max(1, keepdims=True) >= _OVERDUE)
+        overdue = _OVERDUE * (1 + (visits + 1) ** 2) <= visits.max(1, keepdims=True)
         return self.of(slots) / (repeats + 1.0 - streak).clip(1) + overdue, slots
 
     def of(self, slots: Any) -> Any:

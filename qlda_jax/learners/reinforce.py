@@ -31,6 +31,8 @@ class Reinforce(ReinforceSettings, GradientLearner):
     on_policy = True
     passes_per_replay: int = 32
     discount: float = 0.99
+    topic_rate: float = 0.03
+    word_rate: float = 0.04
     chain_rate: float = 0.003
 
     def __post_init__(self) -> None:

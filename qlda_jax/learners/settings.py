@@ -12,13 +12,13 @@ class OptimizerSettings:
     optimizer: str = setting(
         "adam", "Adam on log Φ, or the paper's RMSProp on Φ.", choices=("adam", "rmsprop")
     )
-    topic_rate: float = setting(0.03, "Learning rate of Φ.")
+    topic_rate: float = setting(0.015, "Learning rate of Φ.")
     value_rate: float = setting(0.01, "Learning rate of U.")
     chain_rate: float = setting(0.01, "Learning rate of W; 0 keeps W at 0, for no memory.")
-    repeat_rate: float = setting(0.01, "Learning rate of what an agent makes of repeats.")
+    repeat_rate: float = setting(0.003, "Learning rate of what an agent makes of repeats.")
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.")
     word_rate: float = setting(
-        0.04, "How far a pass moves the observation topics towards the texts' words.", most=1
+        0.02, "How far a pass moves the observation topics towards the texts' words.", most=1
     )
     action_word_rate: float = setting(
         0.0, "The same for the action topics, whose θ must stay loose to carry memory.", most=1

@@ -96,7 +96,7 @@ class LogsConfig(Config, ReadingSettings):
     def preset(self, given: Mapping[str, Any]) -> dict[str, Any]:
         learner = given.get("learner", "sarsa")
         own = {"learner": learner, "initial_chain": 0.0, "most_repeats": 0, "discount": 0.99}
-        return own | _PRESETS.get(learner, {})
+        return own | {"topic_rate": 0.03, "word_rate": 0.04} | _PRESETS.get(learner, {})
 
     def unused(self) -> dict[str, str]:
         return super().unused() | dict.fromkeys(GAME_ONLY, "logs")

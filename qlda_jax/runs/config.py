@@ -42,6 +42,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "reinforce": {
         "discount": 0.99,
         "chain_rate": 0.003,
+        "topic_rate": 0.03,
+        "word_rate": 0.04,
         "episodes_per_replay": 1024,
         "passes_per_replay": 32,
         "scale_rewards": False,

@@ -16,7 +16,9 @@ _IMPLIED[1] = _IMPLIED[2] | {
     "initial_chain": 0.0,
 }
 # The settings whose defaults have changed since.
-_CHANGED: dict[int, tuple[str, ...]] = {2: ("discount", "chain_rate", "repeat_penalty")}
+_CHANGED: dict[int, tuple[str, ...]] = {
+    2: ("discount", "topic_rate", "chain_rate", "word_rate", "repeat_penalty")
+}
 _CHANGED[1] = (*_CHANGED[2], "temperature", "bonus")
 # The LSTMs of label runs held their gates side by side in this order, and added these as they ran.
 _GATE_OFFSETS = {"f": 2.0, "i": -1.0, "o": 0.0, "g": 0.0}

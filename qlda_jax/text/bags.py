@@ -1,13 +1,11 @@
 """Texts as padded sparse rows, the form in which compiled code reads them."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import chex
 import jax
 import numpy as np
 from flax import struct
-
-T = TypeVar("T")
 
 
 class Sides[T](NamedTuple):

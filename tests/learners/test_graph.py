@@ -49,6 +49,11 @@ def test_each_further_knock_is_new():
 def test_an_action_that_is_put_off_for_long_comes_first():
     for times, expected in ((15, 1), (16, 2)):
         assert offered(plan(buffer_of([[(0, 0, 0)]] * times)), 0)[1] == expected
+    unlucky = [(0, 1, 0)] * 2
+    for times, more in ((79, 0), (80, 1)):
+        steps = [[step, (1, 0, 0)] for step in unlucky] + [[(0, 0, 0), (2, 0, 0)] * 2] * 39
+        buffer = buffer_of([*steps, [(0, 0, 0), (2, 0, 0)] * (times - 78)])
+        assert offered(plan(buffer), 0)[1] == pytest.approx(0.98 + more)
 
 
 @pytest.mark.parametrize("seed", range(3))
