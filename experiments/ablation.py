@@ -25,7 +25,7 @@ SWITCHES = {
     "Fading exploration": {"fade_exploration": False},
     "Bounded values": {"bound_values": False},
 }
-_STORIES = {"Bundled": 2, "Corridors": 1, "Knocks": 1, "Lakes": 1, "Mazes": 1}  # And their seeds.
+_STORIES = {"Bundled": 2, "Corridors": 1, "Knocks": 1}  # And their seeds.
 
 
 def on_stories() -> None:

@@ -50,6 +50,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bonus": 0.0,
         "action_gap": 0.0,
     },
+    "drrn": {"repeat_rate": 0.01},
+    "ma_dqn": {"repeat_rate": 0.01},
     "minerva": {
         "num_topics": 64,
         "num_replays": 16,

@@ -1,5 +1,7 @@
 """A run that goes wrong keeps its best policy, and says so if it has none."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from helpers import QUICK, as_flags, assert_same_trees, ford, metrics, qlda, write_story
@@ -18,19 +20,33 @@ def sure_ford():
     return story
 
 
+@dataclasses.dataclass(frozen=True)
+class Vandal(qlda_jax.Learner):
+    """Turns Q upside down in its first replay, and leaves it so."""
+
+    match_share = 0.9
+
+    def init(self, params):
+        return ()
+
+    def step(self, agent, params, state, experience, key):
+        sign = 1 - 2 * (experience.replay == 0)
+        return params | {"values": sign * params["values"]}, state, {}
+
+
 @pytest.mark.parametrize("outside", [False, True])
 def test_a_policy_that_training_ruins_loses_to_the_one_before(tmp_path, outside):
     game = Doors if outside else write_story(tmp_path, sure_ford())
-    settings = QUICK | {"episodes_per_replay": 100, "passes_per_replay": 4, "num_replays": 4}
-    good = qlda_jax.train(game, tmp_path / "good", **settings)
-    ruin = {"warm_start": str(tmp_path / "good"), "topic_rate": 50.0, "value_rate": 50.0}
-    summary = qlda_jax.train(game, tmp_path / "ruined", **settings | ruin)
+    sizes = {"episodes_per_replay": 100, "num_replays": 4, "eval_episodes": 30}
+    good = qlda_jax.train(game, tmp_path / "good", passes_per_replay=4, **sizes)
+    ruin = {"warm_start": str(tmp_path / "good"), "learner": Vandal()}
+    summary = qlda_jax.train(game, tmp_path / "ruined", **sizes, **ruin)
     assert summary["return_mean"] == good["return_mean"] == good["optimal_return"]
     assert summary["train_episodes"] == 400
+    assert [row["best_replay"] for row in metrics(tmp_path / "ruined")] == [1, 0, 0, 0]
     before, after = (qlda_jax.load(tmp_path / name) for name in ("good", "ruined"))
-    if not metrics(tmp_path / "ruined")[-1]["best_replay"]:
-        assert_same_trees(before.params["values"], after.params["values"])
-        assert after.in_units(1) == before.in_units(1)
+    assert_same_trees(before.params["values"], after.params["values"])
+    assert after.in_units(1) == before.in_units(1)
 
 
 def test_an_agent_that_learns_nothing_is_not_saved_by_the_order_of_choices(tmp_path, capsys):
