@@ -17,23 +17,18 @@ from qlda_jax.learners.acting import Exploration
 from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
 from qlda_jax.learners.descent import GradientLearner, gradient_through_time
 from qlda_jax.learners.replay import locate
-from qlda_jax.learners.settings import ReinforceSettings
+from qlda_jax.learners.settings import ReinforceDefaults, ReinforceSettings
 
 _CHUNK_STEPS = 16
 _LEAST_CHANCE = 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
-class Reinforce(ReinforceSettings, GradientLearner):
+class Reinforce(ReinforceDefaults, ReinforceSettings, GradientLearner):
     """One gradient step on each round of fresh episodes. The logits are Q over the temperature."""
 
     name = "reinforce"
     on_policy = True
-    passes_per_replay: int = 32
-    discount: float = 0.99
-    topic_rate: float = 0.03
-    word_rate: float = 0.04
-    chain_rate: float = 0.003
 
     def __post_init__(self) -> None:
         if is_off(self.temperature):

@@ -94,4 +94,15 @@ class ReinforceSettings(LearnerSettings):
     entropy_bonus: float = setting(0.3, "Weight of the policy's entropy under REINFORCE.")
 
 
+@dataclasses.dataclass(frozen=True)
+class ReinforceDefaults:
+    """Where REINFORCE departs from the shared defaults, as an object and as a preset."""
+
+    passes_per_replay: int = 32
+    discount: float = 0.99
+    topic_rate: float = 0.03
+    word_rate: float = 0.04
+    chain_rate: float = 0.003
+
+
 LEARNERS = {"q_learning": TdSettings, "sarsa": TdSettings, "reinforce": ReinforceSettings}

@@ -8,7 +8,7 @@ from qlda_jax._util import plugins
 from qlda_jax._util.errors import QldaError
 from qlda_jax._util.settings import PLUGIN, BaseConfig, fields_of, setting
 from qlda_jax.agents.settings import AGENTS, NetworkSettings, QLdaSettings
-from qlda_jax.learners.settings import LEARNERS, ReinforceSettings, TdSettings
+from qlda_jax.learners.settings import LEARNERS, ReinforceDefaults, ReinforceSettings, TdSettings
 
 # Each takes its name from the recipe, the learner or the agent that selects it, in that order.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -40,12 +40,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "sarsa": {"action_gap": 0.0},
     "reinforce": {
-        "discount": 0.99,
-        "chain_rate": 0.003,
-        "topic_rate": 0.03,
-        "word_rate": 0.04,
+        **vars(ReinforceDefaults()),
         "episodes_per_replay": 1024,
-        "passes_per_replay": 32,
         "scale_rewards": False,
         "bonus": 0.0,
         "action_gap": 0.0,
