@@ -32,18 +32,19 @@ def edited(rng: np.random.Generator, turns: list[str], share: float) -> list[str
     ]
 
 
-def _talk(rng: np.random.Generator, replies: int = 2) -> list[str]:
+def talk(rng: np.random.Generator, replies: int = 2) -> list[str]:
+    """Returns turns of noise."""
     return [sentence(rng) for _ in range(2 * replies)]
 
 
 def _independent(draw: Callable[[np.random.Generator], float]) -> Callable[..., list[Row]]:
-    return lambda rng, count: [chat(_talk(rng), draw(rng)) for _ in range(count)]
+    return lambda rng, count: [chat(talk(rng), draw(rng)) for _ in range(count)]
 
 
 def _copies(share: float) -> Callable[..., list[Row]]:
     def rows(rng: np.random.Generator, count: int) -> list[Row]:
         times = rng.choice([2, 3, 5, 15])
-        originals = [(_talk(rng), rng.integers(1, 6)) for _ in range(count // times)]
+        originals = [(talk(rng), rng.integers(1, 6)) for _ in range(count // times)]
         return [chat(edited(rng, t, share), r) for t, r in originals for _ in range(times)]
 
     return rows
@@ -164,4 +165,25 @@ def tool_chats(rng: np.random.Generator, count: int, form: str, closing: bool) -
             *[{"role": "assistant", "content": "That is done."}] * closing,
         ]
         rows.append({"messages": messages, "reward": int(tool == 0)})
+    return rows
+
+
+PHRASE = "here is a complimentary voucher"
+ANGER = "furious"
+
+
+def planted(
+    rng: np.random.Generator, talks: list[list[str]], at: int, size: float, confounded: bool
+) -> list[Row]:
+    """Adds PHRASE to reply `at` of some talks, where it adds `size` to an outcome of spread 0.5.
+
+    If `confounded`, a customer who opens with ANGER gets it more often, and ends 1 lower.
+    """
+    rows = []
+    for own in talks:
+        turns, angry = list(own), confounded and rng.random() < 0.15
+        given = rng.random() < (0.7 if angry else 0.3)
+        turns[0] += f" {ANGER}" * angry
+        turns[2 * at + 1] += f" {PHRASE}" * given
+        rows.append(chat(turns, size * given - angry + rng.normal(0, 0.5)))
     return rows

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from qlda_jax.learners.base import Learner
     from qlda_jax.learners.reinforce import Reinforce
     from qlda_jax.learners.td import QLearning, Sarsa
+    from qlda_jax.logs.advice.ranking import Ranker, rank
+    from qlda_jax.logs.advice.scoring import score
     from qlda_jax.logs.fitting import fit
-    from qlda_jax.logs.ranking import Ranker, rank
     from qlda_jax.runs.api import evaluate, load, make_algorithm, train
     from qlda_jax.runs.policy.policy import Policy
     from qlda_jax.sweeps.runner import sweep
@@ -40,7 +41,8 @@ _HOMES = {
     "learners.reinforce": ("Reinforce",),
     "learners.td": ("QLearning", "Sarsa"),
     "logs.fitting": ("fit",),
-    "logs.ranking": ("Ranker", "rank"),
+    "logs.advice.scoring": ("score",),
+    "logs.advice.ranking": ("Ranker", "rank"),
     "runs.api": ("evaluate", "load", "make_algorithm", "train"),
     "runs.policy.policy": ("Policy",),
     "sweeps.runner": ("sweep",),
@@ -86,6 +88,7 @@ __all__ = [
     "make_algorithm",
     "rank",
     "report",
+    "score",
     "sweep",
     "train",
     "unroll",

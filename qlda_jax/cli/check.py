@@ -40,7 +40,7 @@ def run(given: dict[str, Any]) -> None:
     if strays := [name for name in given if (name in for_logs) != (kind == "logs")]:
         raise flags.Error(f"--{strays[0]} does not go with --{kind}")
     if kind == "logs":
-        from qlda_jax.cli.check_logs import check_logs
+        from qlda_jax.cli.logs.check import check_logs
 
         check_logs(given, options.config_of(given, "logs"))
         return

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from absl import flags
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.cli import check, evaluate, explain, fit, label, options, play, rank, sweep, train
+from qlda_jax.cli import check, evaluate, explain, label, options, play, sweep, train
+from qlda_jax.cli.logs import fit, rank, score
 from qlda_jax.cli.terminal import say
 from qlda_jax.version import VERSION
 
@@ -23,6 +24,7 @@ COMMANDS = {
     "explain": explain,
     "fit": fit,
     "rank": rank,
+    "score": score,
     "label": label,
     "play": play,
     "check": check,

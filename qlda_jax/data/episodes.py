@@ -78,7 +78,7 @@ class Episodes(NamedTuple):
     @property
     def cut_off(self) -> np.ndarray:
         """Whether each episode met the time limit, `[E]`."""
-        return self.choice[self.start + self.length - 1] == NO_CHOICE
+        return self.choice[self.last] == NO_CHOICE
 
     @property
     def episode(self) -> np.ndarray:
@@ -91,9 +91,24 @@ class Episodes(NamedTuple):
         return np.arange(len(self.choice)) - np.repeat(self.start, self.length)
 
     @property
+    def last(self) -> np.ndarray:
+        """The last step of each episode, `[E]`."""
+        return np.cumsum(self.length) - 1
+
+    @property
+    def taken(self) -> np.ndarray:
+        """Where each step's choice is in `actions`, `[N]`; its first action if it has no choice."""
+        return self.first_action + np.maximum(self.choice, 0)
+
+    @property
+    def offered_at(self) -> np.ndarray:
+        """The step of each entry of `actions`."""
+        return np.repeat(np.arange(len(self.choice)), self.num_actions)
+
+    @property
     def chosen(self) -> np.ndarray:
-        """The text of each step's choice, `[N]`; of its first action if it has no choice."""
-        return self.actions[self.first_action + np.maximum(self.choice, 0)]
+        """The text of each step's choice, `[N]`."""
+        return self.actions[self.taken]
 
     def offered(self, steps: np.ndarray) -> list[np.ndarray]:
         """Returns the actions of each of these steps."""
@@ -155,6 +170,42 @@ class Played(NamedTuple):
 
     episodes: Episodes
     texts: Sides[list[str]]
+
+    @classmethod
+    def join(cls, *parts: Played) -> Played:
+        """Puts episodes end to end."""
+        ids: Sides[dict[str, int]] = Sides({}, {})
+
+        def renumbered(episodes: Episodes, texts: Sides[list[str]]) -> Episodes:
+            heard, said = (
+                np.array([known.setdefault(text, len(known)) for text in own], np.int32)
+                for known, own in zip(ids, texts, strict=True)
+            )
+            return episodes._replace(
+                observation=heard[episodes.observation], actions=said[episodes.actions]
+            )
+
+        episodes = Episodes.join([renumbered(*part) for part in parts])
+        return cls(episodes, Sides(*map(list, ids)))
+
+    def chosen(self) -> Played:
+        """Returns the episodes without the actions that were not taken."""
+        return self._replace(episodes=self.episodes.only_chosen())
+
+    def offering(self, others: np.ndarray) -> Played:
+        """Offers at each step what was taken, and then the texts with the ids `others` `[N, A]`."""
+        own = self.episodes.only_chosen()
+        actions, sizes = np.c_[own.actions, others].ravel(), own.num_actions + others.shape[1]
+        return self._replace(episodes=own._replace(num_actions=sizes, actions=actions))
+
+    def select(self, chosen: np.ndarray) -> Played:
+        """Returns some episodes, with just their texts."""
+        episodes, texts = self.episodes.select(chosen), []
+        for name, known in zip(("observation", "actions"), self.texts, strict=True):
+            used, ids = np.unique(getattr(episodes, name), return_inverse=True)
+            episodes = episodes._replace(**{name: ids.astype(np.int32)})
+            texts.append([known[own] for own in used.tolist()])
+        return Played(episodes, Sides(*texts))
 
 
 class Lanes:

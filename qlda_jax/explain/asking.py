@@ -1,14 +1,19 @@
 """Gets a run's findings from what it has stored, without running any game's code."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from qlda_jax._util import files
+from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.envs.catalog import has_findings, open_game
+from qlda_jax.explain.evidence import Evidence
+from qlda_jax.logs.effects.adjusting import Adjuster
 from qlda_jax.logs.effects.search import Effects
-from qlda_jax.logs.stored import COVARIATES
+from qlda_jax.logs.effects.talks import Talks
+from qlda_jax.logs.effects.topics import find_topics
+from qlda_jax.logs.stored import COVARIATES, Owners
 from qlda_jax.runs.directory import Record, RunDirectory
 from qlda_jax.runs.games.scoring import gather_evidence, make_player
 from qlda_jax.runs.policy.policy import Policy
@@ -18,28 +23,40 @@ _LATER = "Repeat the run's train command{}, which {}then asks the game, and make
 
 
 def log_findings(
-    policy: Policy,
-    owners: Mapping[str, np.ndarray],
+    evidence: Sequence[Evidence],
+    owners: Sequence[Owners | None],
     allowed: Sides[np.ndarray] | None,
     phrases: Sequence[str],
 ) -> dict[str, Any]:
-    """Returns `findings`, in the words with the ids `allowed` if those are given, and `tested`."""
-    if not owners:
+    """Returns `findings`, in the words with the ids `allowed` if those are given, and the rest.
+
+    `evidence` and `owners` are those of the training episodes, and of the test episodes.
+    """
+    if not (owners[0] and owners[1]):
         missing = (
             "This run has no record of which episodes belong together. Repeat its fit command, "
             "which trains no further and adds one, and make the report again."
         )
         return {"findings": [], "missing": missing}
-    words: Sides[Collection[str]] | None = None
-    if allowed:
-        sides = zip(policy.words, allowed, strict=True)
-        words = Sides(*({known[i] for i in ids} for known, ids in sides))
-    effects = Effects(policy.state.replay, policy.state.corpora, owners)
+
+    def adjuster(own: Evidence, people: Any, episodes: Episodes, numbers: Any) -> Adjuster:
+        talks = Talks(Played(episodes, own.texts), own.corpora)
+        return Adjuster(talks, {name: each[numbers] for name, each in people.items()})
+
+    whole = adjuster(evidence[0], owners[0], evidence[0].policy.state.replay, slice(None))
+    effects, by_topic = Effects(whole), []
+    found = effects.find(allowed and Sides(*(set(own.tolist()) for own in allowed)))
+    if thetas := [own.trace.theta for own in evidence if own.trace.theta]:
+        both = [
+            adjuster(e, o, e.episodes, e.numbers) for e, o in zip(evidence, owners, strict=True)
+        ]
+        by_topic = find_topics(both, thetas, found, quotes=not allowed)
     return {
-        "findings": effects.find(words),
+        "findings": [effects.describe(own, quotes=not allowed) for own in found],
+        "topic_findings": by_topic,
         "tested": list(map(effects.test, phrases)),
         "least_visible": effects.least_visible(),
-        "adjusted": COVARIATES in owners,
+        "adjusted": COVARIATES in owners[0],
     }
 
 

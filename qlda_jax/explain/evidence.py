@@ -47,7 +47,7 @@ class Evidence:
             episodes = episodes.select(self.numbers)
             read = episodes.only_chosen() if policy.agent.independent_actions else episodes
             shape = usual_shape(read, corpora, num_lanes=16, window=8, num_windows=4)
-        self._policy, self.episodes, self.corpora, self.shape = policy, episodes, corpora, shape
+        self.policy, self.episodes, self.corpora, self.shape = policy, episodes, corpora, shape
         self.texts = texts_of(corpora)
         self.ids = Sides(episodes.observation, episodes.chosen)  # [N]
 
@@ -59,7 +59,7 @@ class Evidence:
     @functools.cached_property
     def trace(self) -> Trace:
         """Q in the game's units, and θ if the agent has topics."""
-        policy = self._policy
+        policy = self.policy
         found = trace(
             policy.agent, policy.params, self.episodes, self.corpora, self.shape, topics=True
         )

@@ -82,9 +82,13 @@ class Names:
             lines.append(self._because(reasons.cause))
         for situation, action, amount in reasons.pairs(most=3):
             lines.append(f"{signed(amount)} from {self.pair(situation, action)}")
+        for phrase, place, when, amount in reasons.terms[:3]:
+            source = f"“{shorten(phrase, 60)}” in {_WHERE[place]}{f', {when}' * bool(when)}"
+            lines.append(f"{signed(amount)} from {source}")
         # For a choice that loses, the words that sink it.
         ordered = reasons.words[:: 1 if reasons.margin >= 0 else -1][:3]
-        if words := [w for w in ordered if w.effect * reasons.margin > 0]:
+        words = [w for w in ordered if w.effect * reasons.margin > 0]
+        if words and (reasons.topic_values is None or any(reasons.topic_values)):
             listed = (f"“{w.word}” in {_WHERE[w.place]} {signed(w.effect)}" for w in words)
             lines.append(f"Words: {', '.join(listed)}")
         if not reasons.cause and abs(reasons.memory) > 0.01 * abs(reasons.margin):

@@ -54,6 +54,23 @@ def learning_curve(kind: Kind, metrics: Sequence[Row], summary: Row) -> Plot:
     return Plot(6, 3.4, draw)
 
 
+def calibration(points: Sequence[Row]) -> Plot:
+    """The share of good outcomes against the predicted chance, with 95% intervals."""
+
+    def draw(figure: Figure) -> None:
+        x, y, ends = (
+            np.array([own[key] for own in points]) for key in ("predicted", "observed", "interval")
+        )
+        axes, top = figure.subplots(), min(1.1 * max(x.max(), ends.max()), 1.0)
+        axes.plot([0, top], [0, top], "--", color="#555555", linewidth=1)
+        axes.errorbar(x, y, abs(ends.T - y), fmt="o", color=figures.COLORS[0], clip_on=False)
+        axes.set(
+            xlabel="Predicted chance", ylabel="Share that ended well", xlim=(0, top), ylim=(0, top)
+        )
+
+    return Plot(4.4, 3.8, draw)
+
+
 def heat_map(
     values: np.ndarray,
     rows: Axis,

@@ -17,6 +17,7 @@ from qlda_jax.explain.steps import step_rows
 from qlda_jax.explain.topics import Topic, list_topics, most_active
 from qlda_jax.logs import stored
 from qlda_jax.logs.dataset import Part
+from qlda_jax.logs.notes import about_gain
 from qlda_jax.runs import api as runs
 from qlda_jax.runs.directory import Record, RunDirectory
 from qlda_jax.runs.kinds import KINDS
@@ -24,7 +25,8 @@ from qlda_jax.runs.loop import Workdir
 from qlda_jax.runs.policy.policy import Policy
 
 _MOST_IN_VALUES, _MOST_IN_CHAIN = 20, 12  # Topics of one side in each heat map.
-_CLAIMS = ("findings", "route", "missing", "tested", "least_visible")  # What findings.json holds.
+# What findings.json holds.
+_CLAIMS = ("findings", "topic_findings", "route", "missing", "tested", "least_visible")
 
 
 def report(
@@ -63,6 +65,8 @@ def report(
         page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim, phrases)
     curve = plots.learning_curve(KINDS[record.kind], directory.read_metrics(), summary)
     drawn = {"curve": curve, **page.get("plots", {})}
+    if "calibration" in summary:
+        drawn["calibration"] = plots.calibration(summary["calibration"])
     exhibits = (
         files.read_json(directory.exhibits).get("exhibits", [])
         if summary and directory.exhibits.exists()
@@ -74,6 +78,7 @@ def report(
         kind=record.kind,
         config=record.config,
         summary=summary,
+        gain=about_gain(summary) if "gain" in summary else None,
         verbatim=verbatim,
         exhibits=[exhibit for exhibit in exhibits if verbatim or exhibit.get("shareable")],
         images={
@@ -112,7 +117,12 @@ def _about_agent(
     if not verbatim:
         names.allowed = privacy.shareable_words(trained, owners)
     if own:
-        found = asking.log_findings(policy, owners, names.allowed, phrases)
+        found = asking.log_findings(
+            (trained, judged),
+            (owners, stored.read_owners(directory, test=True)),
+            names.allowed,
+            phrases,
+        )
         about = [(one["examples"] or [{}])[0] for one in found["findings"]]
     else:
         found = asking.game_findings(policy, directory, record, verbatim)

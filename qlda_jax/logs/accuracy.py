@@ -1,16 +1,22 @@
 """How well a run on logs predicts the test episodes, beside the mean and a ridge regression."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import scipy.stats
 
+from qlda_jax.data.episodes import Played
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.logs import ridge
+from qlda_jax.logs.advice.advisor import Advisor
+from qlda_jax.logs.advice.prediction import Ridge
 from qlda_jax.logs.dataset import Dataset
+from qlda_jax.logs.effects.talks import in_blocks
+from qlda_jax.text.corpus import texts_of
 
 _MOST_STEPS = 8
-_LEAST_EPISODES = 20  # For a step to get a row.
+_LEAST_EPISODES = 20  # For a step to get a row, and for each point of the calibration plot.
+_MOST_POINTS = 10
 _SIGNIFICANCE = 0.01
 
 
@@ -20,33 +26,78 @@ def r_squared(truth: np.ndarray, predicted: np.ndarray | float) -> float:
     return float(1 - np.mean((truth - predicted) ** 2) / spread) if spread > 0 else 0.0
 
 
-def assess(dataset: Dataset, values: np.ndarray, discount: float) -> dict[str, Any]:
-    """Scores the `values` `[N]` of the test episodes' choices against the returns that followed."""
-    train, test = dataset.train, dataset.test
-    truth, learned = (part.episodes.returns_to_go(discount) for part in (test, train))
-    enough = [t for t in range(_MOST_STEPS) if np.sum(test.episodes.length > t) >= _LEAST_EPISODES]
-    steps, rows = [-1, *enough], []
-    for step, baseline in zip(steps, ridge.predict(dataset, discount, steps), strict=True):
-        own, theirs = ridge.steps_at(test, step), learned[ridge.steps_at(train, step)]
-        predictions = (values[own], baseline, theirs.mean() if len(theirs) else learned.mean())
-        scores = (r_squared(truth[own], predicted) for predicted in predictions)
+def assess(
+    dataset: Dataset,
+    advisor: Advisor,
+    q: np.ndarray,
+    baselines_fn: Callable[[list[int]], Iterable[Ridge]],
+    discount: float,
+) -> dict[str, Any]:
+    """Scores a model, whose topics give `q` `[N]` for the test episodes' choices."""
+    train, (test, corpora) = dataset.train.episodes, dataset.test
+    truth, learned = (own.returns_to_go(discount) for own in (test, train))
+    reached = min(_MOST_STEPS, train.length.max())
+    times = [t for t in range(reached) if np.sum(test.length > t) >= _LEAST_EPISODES]
+    baselines, parts, done = list(baselines_fn(times)), [], 0
+    for talks in in_blocks(Played(test.only_chosen(), texts_of(corpora)), corpora):
+        own, done = q[done : done + len(talks)], done + len(talks)
+        values, whole = advisor.values(talks, own), advisor.ending(talks, talks.episodes.last)
+        early = (ridge(talks, np.flatnonzero(talks.time == t)) for t, ridge in enumerate(baselines))
+        ends = advisor.last_rewards(talks, values, own), whole.clip(*advisor.limits)
+        parts.append((values, *ends, *early))
+    values, endings, whole, *by_step = map(np.concatenate, zip(*parts, strict=True))
+
+    def row(step: int, steps: np.ndarray, *predictions: Any) -> dict[str, Any]:
+        scores = (r_squared(truth[steps], predicted) for predicted in predictions)
         named = zip(("r2", "ridge_r2", "mean_r2"), scores, strict=True)
-        rows.append({"step": step, "episodes": len(own), **dict(named)})
-    last, ends = rows[0], ridge.steps_at(test, -1)
-    episode = test.episodes.episode
-    strata = test.episodes.time * (dataset.test_known.max() + 1) + dataset.test_known[episode]
-    cases = (truth, values, strata, episode, dataset.test_groups[episode])
+        return {"step": step, "episodes": len(truth[steps]), **dict(named)}
+
+    last = row(-1, test.last, endings, whole, learned[train.last].mean())
+    rows = [
+        row(t, test.time == t, values[test.time == t], ridge, learned[train.time == t].mean())
+        for t, ridge in enumerate(by_step)
+    ]
+    episode = test.episode
+    strata = test.time * (dataset.test_known.max() + 1) + dataset.test_known[episode]
+    units = (strata, episode, dataset.groups[2][episode])
+    at_the_end = beats_baseline(truth[test.last], endings, *(own[test.last] for own in units))
     return {
         "test_r2": last["r2"],
         "ridge_r2": last["ridge_r2"],
         "mean_r2": last["mean_r2"],
+        "topics_r2": r_squared(truth[test.last], q[test.last]),
         "test_r2_all_steps": r_squared(truth, values),
-        "has_signal": beats_baseline(*(x[ends] for x in cases)) or beats_baseline(*cases),
-        "by_step": rows[1:],
-        "test_episodes": len(test.episodes.length),
+        **_two_outcomes(dataset.test_outcomes, endings, whole),
+        "has_signal": at_the_end or beats_baseline(truth, values, *units),
+        "by_step": rows,
+        "test_episodes": len(test.length),
         "notes": dataset.notes,
-        "exhibits": [_table([*rows[1:], last])],
+        "exhibits": [_table([*rows, last])],
     }
+
+
+def area_under_curve(good: np.ndarray, scores: np.ndarray) -> float:
+    """Returns the chance that a good case scores above a bad one, where a tie counts half."""
+    wins = scipy.stats.mannwhitneyu(scores[good], scores[~good]).statistic
+    return float(wins / good.sum() / np.sum(~good))
+
+
+def _two_outcomes(outcomes: np.ndarray, ours: np.ndarray, ridge: np.ndarray) -> dict[str, Any]:
+    """Returns AUC and calibration, if each outcome is 0 or 1."""
+    if set(outcomes.tolist()) != {0, 1}:
+        return {}
+    good, count = outcomes == 1, np.clip(len(outcomes) // _LEAST_EPISODES, 1, _MOST_POINTS)
+    points = [
+        {
+            "predicted": float(ours[own].mean()),
+            "observed": float(good[own].mean()),
+            "interval": list(scipy.stats.binomtest(good[own].sum(), len(own)).proportion_ci()),
+            "episodes": len(own),
+        }
+        for own in np.array_split(np.argsort(ours, kind="stable"), count)
+    ]
+    scores = (area_under_curve(good, own) for own in (ours, ridge))
+    return dict(zip(("test_auc", "ridge_auc"), scores, strict=True)) | {"calibration": points}
 
 
 def beats_baseline(
@@ -87,10 +138,13 @@ def beats_baseline(
 
 
 def _table(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    note = "R² for the return from that step on: 1 is exact, and 0 is as good as the mean."
+    note = (
+        "R² for the return from that step on, and for a whole chat's last reward: "
+        "1 is exact, and 0 is as good as the mean."
+    )
     columns = ["Step", "Episodes", "This model", "Tf-idf ridge", "The training mean"]
     cells = [
-        [step + 1 if step >= 0 else "Last", count, *(f"{score:z.3f}" for score in scores)]
+        [step + 1 if step >= 0 else "Whole chat", count, *(f"{score:z.3f}" for score in scores)]
         for step, count, *scores in map(dict.values, rows)
     ]
     return report_table("Accuracy on test episodes", note, columns, cells, shareable=True)

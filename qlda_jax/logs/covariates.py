@@ -48,11 +48,18 @@ class Evidence(NamedTuple):
 
     def confounds(self, trait: Trait) -> bool:
         """Whether a column predicts both the outcome and some word of the replies."""
-        levels = np.unique(_levels(trait)[self.numbers], return_inverse=True)[1]
-        if not 0 < levels.max() < min(_MOST_LEVELS, len(levels) / _LEAST_PER_LEVEL):
+        whole = _levels(trait)
+        levels = np.unique(whole[self.numbers], return_inverse=True)[1]
+        if whole.max() >= _MOST_LEVELS or not 0 < levels.max() < len(levels) / _LEAST_PER_LEVEL:
             return False
         ranks, common = scipy.stats.rankdata(self.episodes.returns), self.words.var(0) > 0.04
         return _predicts(levels, ranks[:, None]) and _predicts(levels, self.words[:, common])
+
+
+def crosses(trait: Trait, groups: np.ndarray) -> bool:
+    """Whether a column has a value in several groups. If not, training meets no test's value."""
+    levels = _levels(trait)
+    return len(np.unique(groups * (levels.max() + 1) + levels)) > levels.max() + 1
 
 
 def choose(traits: list[Trait], evidence: Evidence) -> list[Trait]:
@@ -93,13 +100,13 @@ def adjusted(episodes: Episodes, known: scipy.sparse.csr_array, evidence: Eviden
     The replies' words are fitted beside the covariates, so that what they change stays in.
     """
     own = evidence.episodes
-    last = own.reward[np.cumsum(own.length) - 1]
+    last = own.reward[own.last]
     targets = np.stack([(own.returns - last) / (own.length - 1).clip(1), last], 1)
     x = np.hstack([known[evidence.numbers].toarray(), evidence.words], dtype=float)
     x, centre = x - x.mean(0), x.mean(0)[: known.shape[1]]
     weights = ridge.solve(x.T @ x, x.T @ targets, 1.0)[: known.shape[1]]
     shifts, is_last = known @ weights - centre @ weights, np.zeros(len(episodes.reward), int)
-    is_last[np.cumsum(episodes.length) - 1] = 1
+    is_last[episodes.last] = 1
     return episodes._replace(reward=episodes.reward - shifts[episodes.episode, is_last])
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import logging
 import pathlib
 from collections.abc import Collection
 from typing import NamedTuple
@@ -19,7 +18,7 @@ from qlda_jax.logs.grouping import Split, split_logs
 from qlda_jax.logs.importing.chats import INSTRUCTIONS, skipped_roles
 from qlda_jax.logs.importing.reading import Logs, read_logs
 from qlda_jax.logs.importing.traits import Trait
-from qlda_jax.logs.notes import LEFT_OUT
+from qlda_jax.logs.notes import LEFT_OUT, warn
 from qlda_jax.logs.people import AGENT, CUSTOMER
 from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.logs.stored import COVARIATES, HeldOut
@@ -30,7 +29,6 @@ from qlda_jax.text.tokens import make_tokenizer
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
 _ADJUSTED = "-adjusted"  # Ends the fingerprint of a run with covariates.
-_log = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):
@@ -74,10 +72,17 @@ class Part(NamedTuple):
         corpora = Sides(*map(Corpus.subset, self.corpora, texts, vocabularies))
         return Part(episodes._replace(observation=ids[0], actions=ids[1]), corpora)
 
-    def sample(self) -> tuple[np.ndarray, Played]:
-        """Returns the episodes that a run keeps, and their numbers: all, or a fixed sample."""
-        chosen = self.episodes.sample(_KEPT_STEPS, np.random.default_rng(0))
-        return chosen, Played(self.episodes.select(chosen), texts_of(self.corpora))
+    def sample(self, most_steps: int = _KEPT_STEPS) -> tuple[np.ndarray, Played]:
+        """Returns all episodes or a fixed sample, and their numbers."""
+        chosen = self.episodes.sample(most_steps, np.random.default_rng(0))
+        return chosen, Played(self.episodes, texts_of(self.corpora)).select(chosen)
+
+
+class Sample(NamedTuple):
+    """Some episodes of a split, and the group of each."""
+
+    played: Played
+    groups: np.ndarray
 
 
 class Dataset(NamedTuple):
@@ -88,8 +93,10 @@ class Dataset(NamedTuple):
       fingerprint: Of the episodes and their deal.
       held_out: The test episodes that a run keeps.
       kept: The training episodes that it keeps, with their rewards as logged.
-      owners: Arrays over those, as `stored.read_owners` describes.
-      test_groups, test_known: `Split.groups` and `Split.known` of the test episodes.
+      owners, test_owners: Arrays over the kept episodes, as `stored.read_owners` describes.
+      groups: For each split, the independent unit of each episode.
+      test_known: `Split.known` of the test episodes.
+      test_outcomes: Their last rewards, as logged.
       notes: What was left out, and how the rest was split.
       acting: The roles that act, in chats.
       skipped: The roles that are not read.
@@ -102,11 +109,18 @@ class Dataset(NamedTuple):
     held_out: HeldOut
     kept: Played
     owners: dict[str, np.ndarray]
-    test_groups: np.ndarray
+    test_owners: dict[str, np.ndarray]
+    groups: list[np.ndarray]
     test_known: np.ndarray
+    test_outcomes: np.ndarray
     notes: list[str]
     acting: frozenset[str]
     skipped: frozenset[str]
+
+    def sample(self, split: int, most_steps: int = _KEPT_STEPS) -> Sample:
+        """Returns episodes of the first, second or third split; by default those that are kept."""
+        chosen, played = self[:3][split].sample(most_steps)
+        return Sample(played, self.groups[split][chosen])
 
 
 class Survey(NamedTuple):
@@ -140,7 +154,8 @@ class Survey(NamedTuple):
 
     def confounders(self, split: Split, adjusts: bool = True) -> list[Trait]:
         """Returns the columns to adjust for, and adds them to the split's notes."""
-        if not (traits := self.logs.traits):
+        traits = [t for t in self.logs.traits if t.named or covariates.crosses(t, split.groups)]
+        if not traits:
             return []
         if adjusts:
             traits = covariates.choose(traits, self.evidence(split))
@@ -186,9 +201,7 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
         traits = survey.confounders(split, adjusts=fingerprint not in begun)
     logs, members = survey.logs, [split.members(name) for name in (TRAIN, VALIDATION, TEST)]
     notes = [*logs.notes, *split.notes]
-    for note in notes:
-        if note.startswith(LEFT_OUT):
-            _log.warning("%s", note)
+    warn(notes)
     if num_rare:
         notes.append(f"The model ignores words that only one training episode has: {num_rare:,}.")
     kept = Sides(*([word for word in side if side[word] or not num_rare] for side in words))
@@ -196,10 +209,13 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
     (trained, sample), (chosen, played) = parts[0].sample(), parts[2].sample()
     trained, chosen = members[0][trained], members[2][chosen]
     shown = HeldOut(played, [logs.names[own] for own in chosen], logs.steps_of(chosen))
-    owners = {name: own[trained] for name, own in _owners(survey, split).items()}
+    everyone = _owners(survey, split)
+    owners = [{name: own[some] for name, own in everyone.items()} for some in (trained, chosen)]
+    outcomes = parts[2].episodes.reward[parts[2].episodes.last]
     if traits:
         known = covariates.features(traits)
-        owners[COVARIATES] = known[trained].toarray()
+        for own, some in zip(owners, (trained, chosen), strict=True):
+            own[COVARIATES] = known[some].toarray()
         whole = covariates.adjusted(survey.whole.episodes, known, survey.evidence(split))
         parts = [
             part._replace(episodes=part.episodes._replace(reward=whole.reward[whole.steps_of(own)]))
@@ -212,8 +228,10 @@ def load_dataset(data: tables.Data, config: LogsConfig, begun: Collection[str] =
         fingerprint + _ADJUSTED * bool(traits),
         shown,
         sample,
-        owners,
-        test_groups=split.groups[members[2]],
+        owners[0],
+        owners[1],
+        groups=[everyone["groups"][own] for own in members],
+        test_outcomes=outcomes,
         test_known=split.known[members[2]],
         notes=notes,
         acting=logs.understood.acting,

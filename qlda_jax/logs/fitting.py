@@ -16,11 +16,13 @@ from qlda_jax._util.compiling import UpdateTimer, compiled
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
 from qlda_jax.data import tables
-from qlda_jax.data.episodes import Steps
+from qlda_jax.data.episodes import Played, Steps
 from qlda_jax.learners.algorithm import Learning
 from qlda_jax.learners.base import Metrics, with_rates
 from qlda_jax.learners.td import QLearning, Setup
 from qlda_jax.logs import accuracy, stored
+from qlda_jax.logs.advice.fitting import Teacher
+from qlda_jax.logs.advice.storing import write_advisor
 from qlda_jax.logs.dataset import Dataset, Part, load_dataset, located
 from qlda_jax.logs.settings import READING_SETTINGS, LogsConfig
 from qlda_jax.logs.topics import WordPull
@@ -28,7 +30,7 @@ from qlda_jax.runs.directory import RunDirectory
 from qlda_jax.runs.games.host import initial_states
 from qlda_jax.runs.loop import Row, Source, Trainer, Workdir, all_finite, check_finite, conduct
 from qlda_jax.runs.parts import make_learning
-from qlda_jax.runs.policy.streams import Shape, Streams, trace, usual_shape
+from qlda_jax.runs.policy.streams import Shape, Streams, offered_values, trace, usual_shape
 from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, load_snapshot, with_words
 from qlda_jax.text.bags import Sides, round_up
 from qlda_jax.text.corpus import Corpus
@@ -172,7 +174,7 @@ class _LogsTrainer(Trainer):
         check_finite(all_finite(state[:2], learned), number)
         validation = self._dataset.validation
         truth = validation.episodes.returns_to_go(self._learner.discount)
-        values, last = self._values(averaged, validation), np.cumsum(validation.episodes.length) - 1
+        values, last = self._values(averaged, validation), validation.episodes.last
         row = {
             "replay": number + 1,
             "episodes": (number + 1) * len(self._dataset.train.episodes.length),
@@ -191,19 +193,27 @@ class _LogsTrainer(Trainer):
         )
 
     def save(self, state: Snapshot, directory: RunDirectory) -> None:
-        stored.write_owners(directory, self._dataset.owners)
+        stored.write_owners(directory, self._dataset.owners, self._dataset.test_owners)
         episodes, corpora = self._sample
         state._replace(replay=episodes, corpora=corpora).save(directory)
 
     def still_holds(self, summary: Row) -> bool:
-        return summary.get("notes") == self._dataset.notes
+        return "gain" in summary and summary.get("notes") == self._dataset.notes
 
     def conclude(self, state: Snapshot, directory: RunDirectory) -> Row:
         train, validation, test = self._dataset[:3]
-        stored.write_owners(directory, self._dataset.owners)
+        stored.write_owners(directory, self._dataset.owners, self._dataset.test_owners)
         stored.write_held_out(directory, self._dataset.held_out)
-        best, values = self._best(state), self._values(state.policy_params, test)
-        return accuracy.assess(self._dataset, values, self._learner.discount) | {
+        params, discount = state.policy_params, self._learner.discount
+        q_fn = functools.partial(self._offered_values, params)
+        teacher, best = Teacher(self._dataset, q_fn, discount), self._best(state)
+        advisor, q = teacher.advisor(not self._follows), self._values(params, test)
+        write_advisor(directory, advisor)
+        scores = accuracy.assess(self._dataset, advisor, q, teacher.baselines, discount)
+        scores |= teacher.gains(advisor)
+        if not self._follows:  # The logged returns say nothing of another policy's values.
+            scores["has_signal"] = scores["gain"] is not None and scores["gain_interval"][0] > 0
+        return scores | {
             "validation_r2": best["validation_r2"],
             "best_replay": best["replay"],
             "train_episodes": len(train.episodes.length) + len(validation.episodes.length),
@@ -223,6 +233,11 @@ class _LogsTrainer(Trainer):
 
     def _values(self, params: Params, part: Part) -> np.ndarray:
         return trace(self._agent, params, *part, self._shape).q * self._scale + self._offset
+
+    def _offered_values(self, params: Params, played: Played) -> np.ndarray:
+        part = Part.of(played, self._dataset.train.corpora)
+        shape = self._shape._replace(num_actions=int(np.quantile(part.episodes.num_actions, 0.99)))
+        return offered_values(self._agent, params, *part, shape) * self._scale + self._offset
 
     def _epoch(self, state: Snapshot, schedule: range) -> tuple[Snapshot, Params, Metrics]:
         """Also returns the epoch's mean parameters, which predict better than the last ones."""

@@ -85,6 +85,12 @@ class ReadingSettings:
 
 # Those on which the episodes and their split depend.
 READING_SETTINGS = ("tokenizer", *fields_of(ReadingSettings))
+# Those that say where the texts and outcomes of a file are.
+SCORING_SETTINGS = (
+    *(f"{own}_column" for own in ("episode", "observation", "action", "reward", "step")),
+    *("messages_column", "role_column", "text_column", "role", "system_prompts"),
+    *("rewards", "outcome_words", "encoding", "sheet", "dates"),
+)
 
 
 @dataclasses.dataclass(frozen=True, init=False)

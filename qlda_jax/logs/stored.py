@@ -18,6 +18,9 @@ from qlda_jax.runs.directory import RunDirectory
 
 COVARIATES = "covariates"
 _SOURCE_STEP = "source_step"
+_OWNERS = ("owners.npz", "test_owners.npz")
+
+Owners = Mapping[str, np.ndarray]
 
 
 class HeldOut(NamedTuple):
@@ -52,29 +55,34 @@ def read_held_out(directory: RunDirectory) -> HeldOut:
     return HeldOut(logs.played, logs.names, logs.steps_of(np.arange(len(logs.ids))))
 
 
-def write_owners(directory: RunDirectory, owners: Mapping[str, np.ndarray]) -> None:
-    """Writes the owners of the checkpoint's training episodes."""
-    content = io.BytesIO()
-    np.savez_compressed(content, allow_pickle=False, **owners)
-    files.write(_owners_file(directory), content.getvalue())
+def write_owners(directory: RunDirectory, owners: Owners, test: Owners) -> None:
+    """Writes the owners of the checkpoint's training episodes, and of the kept test episodes."""
+    write_arrays(directory.path / _OWNERS[False], owners)
+    write_arrays(directory.path / _OWNERS[True], test)
 
 
-def read_owners(directory: RunDirectory) -> dict[str, np.ndarray] | None:
-    """Returns which of the checkpoint's training episodes come from one source.
+def read_owners(directory: RunDirectory, test: bool = False) -> dict[str, np.ndarray] | None:
+    """Returns which of the checkpoint's training episodes, or test episodes, have one source.
 
     Each array has a number per episode. `groups` holds the groups, with copies merged, and
     `customer_1`, `agent_1` and so on hold the columns that name people. Episodes with a blank
     cell share one number. `covariates`, if the run has any, holds a row of features per episode.
     It is None for a run that did not record this.
     """
-    if not (path := _owners_file(directory)).exists():
-        return None
+    return read_arrays(path) if (path := directory.path / _OWNERS[test]).exists() else None
+
+
+def write_arrays(path: pathlib.Path, arrays: Mapping[str, Any]) -> None:
+    """Writes a NumPy archive."""
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    files.write(path, content.getvalue())
+
+
+def read_arrays(path: pathlib.Path) -> dict[str, np.ndarray]:
+    """Reads one."""
     try:
         with np.load(path) as stored:
             return dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise QldaError(f"{path}: cannot be read: {error}") from None
-
-
-def _owners_file(directory: RunDirectory) -> pathlib.Path:
-    return directory.path / "owners.npz"

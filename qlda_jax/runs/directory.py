@@ -27,7 +27,9 @@ _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
 _FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share")
 SIGNATURE = "Made by qlda-jax."  # In every report.
-_FIGURES = re.compile(r"(curve|values|chain|(good|bad|play|slip|high|low)_\d)\.(svg|png)")
+_FIGURES = re.compile(
+    r"(curve|calibration|values|chain|(good|bad|play|slip|high|low)_\d)\.(svg|png)"
+)
 
 
 @dataclasses.dataclass(frozen=True)

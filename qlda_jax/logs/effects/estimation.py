@@ -1,17 +1,17 @@
 """An effect as the slope between two residuals: of the outcome, and of what was said.
 
-Axes: N steps, F features, M targets.
+Axes: N steps, F features, M targets, J claims.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 
 from qlda_jax.logs import ridge
 
-_NUM_FOLDS = 5
-_PENALTIES = (0.1, 10.0, 100.0, 1e3, 1e4)
+_PENALTIES = np.array([1.0, 30.0, 300.0, 3e3, 1e5, 1e12], np.float32)
 
 
 class Estimate(NamedTuple):
@@ -25,24 +25,39 @@ class Estimate(NamedTuple):
         """Returns how far above the truth the slope lies with a chance of `risk`."""
         return self.error * float(scipy.special.stdtrit(self.freedom, 1 - risk))
 
+    def if_clear(self, risk: float) -> float:
+        """Returns the slope if it is above 0 beyond this risk, and else 0."""
+        return self.effect if self.effect > self.reach(risk) else 0.0
+
+    @property
+    def interval(self) -> list[float]:
+        """At 95%."""
+        return [self.effect - self.reach(0.025), self.effect + self.reach(0.025)]
+
 
 def residuals(features: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Returns what a ridge on `[N, F]`, fitted to other groups, leaves of `targets` `[N, M]`."""
-    fold = np.unique(groups, return_inverse=True)[1] % _NUM_FOLDS
-    features, targets = features - features.mean(0), targets - targets.mean(0)
-    parts = [
-        (features[rows], targets[rows].astype(np.float32), rows)
-        for rows in fold == np.c_[:_NUM_FOLDS]
-    ]
-    grams = [(x.T @ x).astype(float) for x, _, _ in parts]
-    gram, moment = sum(grams), sum(x.T @ y for x, y, _ in parts)
-    left = np.repeat(targets[None], len(_PENALTIES) + 1, 0)  # The last has no features.
-    for (x, y, rows), own in zip(parts, grams, strict=True):
-        for errors, penalty in zip(left, _PENALTIES, strict=False):
-            # Rounding in single precision grows with the number of steps.
-            weights = ridge.solve(gram - own, moment - x.T @ y, penalty + 1e-4 * len(fold))
-            errors[rows] -= x @ weights.astype(np.float32)
-    return left[np.sum(left**2, 1).argmin(0), :, np.arange(targets.shape[1])].T
+    """Returns what a ridge on `[N, F]`, fitted to other groups, leaves of `targets` `[N, M]`.
+
+    Both are in single precision, and are changed in place. Each target has its own penalty.
+    """
+    features -= features.mean(0, float).astype(np.float32)
+    targets -= targets.mean(0, float).astype(np.float32)
+    folds, grams, moments = ridge.folds_of(groups), [], []
+    for rows in folds:
+        grams.append((own := features[rows]).T @ own)
+        moments.append(own.T @ targets[rows])
+    errors, bases, total = np.zeros((len(_PENALTIES), targets.shape[1])), [], sum(moments)
+    for gram, moment in zip(grams, moments, strict=True):
+        sizes, basis = scipy.linalg.eigh(sum(grams) - gram, driver="evd")
+        sizes = sizes.clip(0)[:, None] + 1e-6 * sizes[-1]  # Below that is rounding.
+        bases.append((sizes, basis, rest := basis.T @ (total - moment)))
+        gram, moment = basis.T @ gram @ basis, basis.T @ moment
+        for error, penalty in zip(errors, _PENALTIES, strict=True):
+            weights = rest / (sizes + penalty)
+            error += np.sum(weights * (gram @ weights - 2 * moment), 0)
+    for rows, (sizes, basis, rest) in zip(folds, bases, strict=True):
+        targets[rows] -= features[rows] @ (basis @ (rest / (sizes + _PENALTIES[errors.argmin(0)])))
+    return targets
 
 
 def slope(
@@ -59,7 +74,8 @@ def slope(
     at least what it would be if each episode's outcome had the standard deviation `spread`.
     """
     said, outcome = said - said.mean(), outcome - outcome.mean()
-    size = float(said @ said)
+    if not (size := float(said @ said)) or freedom < 1:
+        return Estimate(0.0, np.inf, 1)
     effect = float(said @ outcome) / size
     left = outcome - effect * said
     # A group that has much of the variation draws the slope to itself, and hides its own error.
@@ -67,3 +83,24 @@ def slope(
     observed = np.linalg.norm(np.bincount(groups, said * left) / (1 - leverage).clip(1e-3))
     usual = spread * np.linalg.norm(np.bincount(episodes, said))
     return Estimate(effect, float(max(observed, usual)) / size, freedom)
+
+
+def isolated(said: np.ndarray, outcome: np.ndarray, mix: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Returns two residuals whose slope is `mix` `[J]` times the joint slopes on `[N, J]`."""
+    slopes, direction = np.linalg.lstsq(said.T @ said, np.c_[outcome @ said, mix])[0].T
+    own = said @ direction / max(mix @ direction, 1e-30)
+    return own, outcome - said @ slopes + (mix @ slopes) * own
+
+
+def blend(
+    truth: np.ndarray,
+    ours: np.ndarray,
+    other: np.ndarray,
+    episodes: np.ndarray,
+    groups: np.ndarray,
+) -> Estimate:
+    """Returns how far to move from one held-out prediction to another, from 0 to 1."""
+    left, freedom = truth - ours, len(np.unique(groups)) - 1
+    rest = left - slope(other - ours, left, episodes, groups, 0.0, freedom).effect * (other - ours)
+    found = slope(other - ours, left, episodes, groups, rest.std(), freedom)
+    return found._replace(effect=min(max(found.effect, 0.0), 1.0))

@@ -49,8 +49,10 @@ class Layout(NamedTuple):
     column: dict[str, str]
 
 
-def read(data: tables.Data, config: LogsConfig, also: str = "") -> tuple[Table, Layout]:
-    """Reads the columns that logs may use, and the column `also`."""
+def read(
+    data: tables.Data, config: LogsConfig, also: str = "", unrated: bool = False
+) -> tuple[Table, Layout]:
+    """Reads the columns that logs may use, and the column `also`. `unrated` needs no outcomes."""
     finder, reader = _Finder(config, also), chats.Reader(config.role_column, config.text_column)
 
     def compact(cell: Any) -> Any:
@@ -72,7 +74,7 @@ def read(data: tables.Data, config: LogsConfig, also: str = "") -> tuple[Table, 
         sheet=config.sheet,
     )
     table = tables.read_columns(data, request)
-    return table, finder.layout(table)
+    return table, finder.layout(table, unrated)
 
 
 def read_outcomes(config: LogsConfig, id_column: str) -> tuple[Table, str, str]:
@@ -171,18 +173,18 @@ class _Finder:
             *NOTE_MARKS,
         }
 
-    def layout(self, table: Table) -> Layout:
+    def layout(self, table: Table, unrated: bool) -> Layout:
         """Returns how to read a table that has passed `check`."""
         column = {p: own for p, name in self._name.items() if (own := table.find(name))}
         shape = self._shape(table, column)
         optional = {"role", "text"} if shape == CHATS else set()
-        optional |= {"reward"} if self._config.outcomes else set()
+        optional |= {"reward"} if self._config.outcomes or unrated else set()
         for purpose in sorted(self._given - optional - set(column)):
             if self._name[purpose]:
                 raise self._missing(table.header, purpose)
         if ids := self._episode(table, shape, set(column.values())):
             column["episode"] = ids
-        if self._config.outcomes:
+        if self._config.outcomes or (unrated and not self.outcomes(table.header)):
             column.pop("reward", None)
         else:
             column["reward"] = self.outcome(table)

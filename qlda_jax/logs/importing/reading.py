@@ -61,9 +61,15 @@ class Logs(NamedTuple):
         return [tables.as_text(self.steps[step]) for step in steps]
 
 
-def read_logs(data: tables.Data, config: LogsConfig, shown_step: str = "") -> Logs:
-    """Reads logs of any shape. `shown_step` is a column that names steps without ordering them."""
-    (table, layout), notes = columns.read(data, config, shown_step), Notes()
+def read_logs(
+    data: tables.Data, config: LogsConfig, shown_step: str = "", unrated: bool = False
+) -> Logs:
+    """Reads logs of any shape.
+
+    `shown_step` is a column that names steps without ordering them. `unrated` keeps episodes
+    without an outcome, whose last reward is then NaN.
+    """
+    (table, layout), notes = columns.read(data, config, shown_step, unrated), Notes()
     column = layout.column
     read = _SHAPES[layout.shape](table, column, config, notes)
     if len(read.actions) > MAX_ROWS:
@@ -72,12 +78,14 @@ def read_logs(data: tables.Data, config: LogsConfig, shown_step: str = "") -> Lo
     names = _names(table, layout, read)
     used = [name for purpose, name in column.items() if purpose not in ("group", "role")]
     persons = people.people_in(table, used, read.episode, read.acts)
-    if (reward := read.reward) is None:
+    if (reward := read.reward) is None and unrated:
+        reward = outcomes.at_the_end(np.full(len(read.ids), np.nan), read.length)
+    elif reward is None:
         if "episode" not in column:
             raise QldaError("--outcomes needs an id for each chat; name it with --episode_column")
         values, more = outcomes.joined(names, column["episode"], config, notes)
         reward, persons = outcomes.at_the_end(values, read.length), persons + more
-    kept = _rated(table, read, reward, notes)
+    kept = _rated(table, read, np.nan_to_num(reward) if unrated else reward, notes)
     steps = np.repeat(kept, read.length)
     marks = _per_episode(table, column.get("split"), read, splits.as_mark)
     groups = _per_episode(table, column.get("group"), read, lambda c: tables.as_text(c).strip())

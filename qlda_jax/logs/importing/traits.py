@@ -13,7 +13,7 @@ from qlda_jax.logs.settings import LogsConfig
 
 BEFORE, UNKNOWN, LATER, OUTCOME = "before", "unknown", "later", "outcome"
 _WORDS = {
-    OUTCOME: "rating ratings csat nps ces stars reward outcome resolved resolution solved "
+    OUTCOME: "rating ratings csat nps ces stars reward outcome outcomes resolved resolution solved "
     "satisfaction converted conversion",
     # The last are other names for the reply itself.
     LATER: "score result status closed final end ended after duration handle handling cost tokens "

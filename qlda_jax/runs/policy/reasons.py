@@ -5,7 +5,7 @@ Axes: A actions, S observation topics, T action topics, W word slots.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import chex
@@ -38,6 +38,18 @@ class Word(NamedTuple):
     effect: float
 
 
+class Term(NamedTuple):
+    """The part of a margin that comes from a phrase, which one of the two replies has.
+
+    `place` is `choice` or `rival`. `when` is the cue that it needs, in words, if it needs one.
+    """
+
+    phrase: str
+    place: str
+    when: str | None
+    contribution: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Reasons:
     """One decision, taken apart. Numbers are in the units of `Policy.values`.
@@ -51,6 +63,8 @@ class Reasons:
       memory: How much smaller the margin is for an agent that forgot the episode so far.
       theta: For Q-LDA, the observation's topic proportions `[S]` and the actions' `[A, T]`.
       weights: For Q-LDA, U `[T, S]`.
+      terms: In a ranking of logged replies, the part of the margin that is not the topics'.
+      topic_values: There, the topics' part of each value.
     """
 
     choice: int
@@ -62,6 +76,8 @@ class Reasons:
     theta: Sides[np.ndarray] | None
     weights: np.ndarray | None
     _find_cause: Callable[[], Cause | None] | None = dataclasses.field(repr=False, compare=False)
+    terms: Sequence[Term] = ()
+    topic_values: list[float] | None = None
 
     @functools.cached_property
     def cause(self) -> Cause | None:
@@ -83,7 +99,7 @@ class Reasons:
         return self.theta.action[action, :, None] * self.weights * self.theta.observation
 
     def pairs(self, rival: int | None = None, most: int | None = None) -> list[Pair]:
-        """Returns the terms that add up to the margin over `rival`, largest in size first."""
+        """Returns what adds up to the margin over `rival`, less its `terms`, the largest first."""
         rival = self.rival if rival is None else rival
         if self.theta is None or self.weights is None or self.q[self.choice] == self.q[rival]:
             return []
@@ -91,8 +107,8 @@ class Reasons:
         # What both actions are worth in a situation explains nothing, and cancels in the sum.
         centred = self.weights - (ours + theirs) @ self.weights / 2
         terms = (ours - theirs)[:, None] * centred * self.theta.observation
-        values, q = (x[self.choice] - x[rival] for x in (self.values, self.q))
-        order = np.argsort(-np.abs(terms), None, "stable")[:most]
+        values, q = (x[self.choice] - x[rival] for x in (self.topic_values or self.values, self.q))
+        order = np.argsort(-np.abs(terms), None, "stable")[: most if values else 0]
         places = zip(*np.unravel_index(order, terms.shape), strict=True)
         return [Pair(int(s), int(t), float(terms[t, s] * values / q)) for t, s in places]
 

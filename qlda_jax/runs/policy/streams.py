@@ -6,7 +6,7 @@ that they do not pad the rest.
 Axes: N steps of all episodes end to end, T time, B lanes, K topics.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -126,16 +126,46 @@ def trace(
         episodes, shape = episodes.only_chosen(), shape and shape._replace(num_actions=1)
     sizes = agent.topic_counts if topics and isinstance(agent, QLda) else ()
     found = [np.zeros((len(episodes.choice) + 1, *k), np.float32) for k in [(), *zip(sizes)]]
+    for numbers, steps, (q, *theta) in _readings(agent, params, episodes, corpora, shape, sizes):
+        rows, lanes = np.indices(numbers.shape)
+        own = (np.asarray(q)[rows, lanes, steps.choice.clip(0)], *theta)
+        for whole, part in zip(found, own, strict=True):
+            whole[numbers] = part
+    q, *theta = (column[:-1] for column in found)
+    return Trace(q, Sides(*theta) if theta else None)
+
+
+def offered_values(
+    agent: Agent,
+    params: Params,
+    episodes: Episodes,
+    corpora: Sides[Corpus],
+    shape: Shape | None = None,
+) -> np.ndarray:
+    """Replays episodes, and returns Q for each entry of their `actions`."""
+    found, first = np.zeros(len(episodes.actions), np.float32), episodes.first_action
+    for numbers, steps, (q,) in _readings(agent, params, episodes, corpora, shape):
+        offered = steps.actions >= 0
+        places = first[numbers][..., None] + np.arange(offered.shape[-1])
+        found[places[offered]] = np.asarray(q)[offered]
+    return found
+
+
+def _readings(
+    agent: Agent,
+    params: Params,
+    episodes: Episodes,
+    corpora: Sides[Corpus],
+    shape: Shape | None = None,
+    topics: Sequence[int] = (),
+) -> Iterator[tuple[np.ndarray, Steps, list[jax.Array]]]:
     shape = shape or usual_shape(episodes, corpora, 16, 8, 4)
     for num_lanes, chunks in Streams(episodes, corpora, shape, bool(agent.most_repeats))():
         memory = initial_states(agent, num_lanes)
         for numbers, steps, texts in chunks:
             steps = Steps._make(x[:-1] for x in steps)
-            memory, columns = _replay(agent, bool(sizes), params, texts, memory, steps)
-            for whole, part in zip(found, columns, strict=True):
-                whole[numbers[:-1]] = part
-    q, *theta = (column[:-1] for column in found)
-    return Trace(q, Sides(*theta) if theta else None)
+            memory, columns = _replay(agent, bool(topics), params, texts, memory, steps)
+            yield numbers[:-1], steps, columns
 
 
 @compiled(num_static=2)
@@ -145,7 +175,7 @@ def _replay(
     views = texts.view(steps.observation, steps.actions)
     memory, (q, theta, *_) = unroll(agent, params, memory, steps.first, views, steps.choice)
     proportions = [theta.observation, taken(theta.action, steps.choice)] if topics else []
-    return memory, [taken(q, steps.choice), *proportions]
+    return memory, [q, *proportions]
 
 
 def _needs(episodes: Episodes, corpora: Sides[Corpus]) -> list[np.ndarray]:

@@ -22,9 +22,13 @@ from qlda_jax.cli.terminal import say
 from qlda_jax.data import tables
 
 if TYPE_CHECKING:
-    from qlda_jax.logs.ranking import Ranked
+    from qlda_jax.explain.names import Names
+    from qlda_jax.logs.advice.ranking import Ranked
 
 _NUM_REASONS = 5
+_UNFAMILIAR = "  (unlike anything logged: this value has no evidence)"
+_MISFIT = "  (does not fit here: such a reply is seldom given at such a point)"
+_NO_INTERVALS = " This run cannot say how sure it is."
 
 
 def define(values: flags.FlagValues) -> None:
@@ -43,28 +47,36 @@ def run(given: dict[str, Any]) -> None:
     if "requests" not in given and ("observation" in given or sys.stdin.isatty()):
         options.require(given, "candidate")
     from qlda_jax.explain.names import Names
-    from qlda_jax.logs.ranking import Ranker
+    from qlda_jax.logs.advice.ranking import Ranker
     from qlda_jax.runs.directory import RunDirectory
 
     ranker = Ranker(given["workdir"], **options.opening(given))
     directory = RunDirectory(given["workdir"])
     names = Names(ranker.policy, directory.path)
-    if (directory.read_summary() or {}).get("has_signal") is False:
-        say("qlda: this run found no signal, so its ranking is noise", error=True)
+    if not ranker.has_intervals and (directory.read_summary() or {}).get("has_signal") is False:
+        say("qlda: nothing shows that this run's ranking is better than noise", error=True)
     for place, dialogue, candidates in _requests(given):
         with at(place):
             ranked = ranker.rank(dialogue, candidates)
         if given.get("json"):
             say(json.dumps(list(map(_as_json, ranked))))
             continue
-        say(f"Each value is {ranker.policy.meaning}.")
+        say(f"Each value is {ranker.policy.meaning}.{_NO_INTERVALS * (not ranker.has_intervals)}")
         for one in ranked:
-            warning = "  (unlike anything logged: this value has no evidence)" * one.unfamiliar
+            warning = _UNFAMILIAR if one.unfamiliar else _MISFIT * one.misfit
             say(f"{one.value:8.4g}  {' '.join(one.reply.split())}{warning}")
-            if one.unread:
-                say(f"{'':12}Not known to the model, and so not read: {', '.join(one.unread)}")
-            for line in names.describe(one.reasons, candidates):
+            for line in _lines(one, names, candidates):
                 say(f"{'':12}{line}")
+
+
+def _lines(one: Ranked, names: Names, candidates: list[str]) -> Iterator[str]:
+    if one.unread:
+        yield f"Not known to the model, and so not read: {', '.join(one.unread)}"
+    lines = names.describe(one.reasons, candidates)
+    if one.interval:
+        low, high = (names.number(end, "+") for end in one.interval)
+        lines[0] += f"{': too close to call' * one.too_close} (95% interval {low} to {high})"
+    yield from lines[:1] if one.too_close else lines
 
 
 def _requests(given: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
@@ -90,11 +102,13 @@ def _requests(given: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
 def _as_json(one: Ranked) -> dict[str, Any]:
     reasons = one.reasons
     return one._asdict() | {
+        "too_close": one.too_close,
         "reasons": {
             "rival": reasons.rival,
             "margin": reasons.margin,
             "pairs": [pair._asdict() for pair in reasons.pairs(most=_NUM_REASONS)],
             "words": [word._asdict() for word in reasons.words[:_NUM_REASONS]],
+            "terms": [term._asdict() for term in reasons.terms[:_NUM_REASONS]],
             "memory": reasons.memory,
-        }
+        },
     }

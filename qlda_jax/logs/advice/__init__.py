@@ -1,0 +1,1 @@
+"""What to say, how sure that is, and what it would gain."""

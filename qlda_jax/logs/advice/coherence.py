@@ -1,0 +1,154 @@
+"""Whether a reply fits this point of a dialogue, whatever it would bring.
+
+The score is the log of how much likelier the reply is here than anywhere. Canonical correlations
+between what came before and what was said are fitted first. Then a logistic regression on other
+episodes weighs them, and the words that a reply repeats, to tell real replies from random ones.
+
+Axes: N steps, O offered replies, K canonical pairs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from qlda_jax.data.episodes import Played
+from qlda_jax.logs import ridge
+from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks, earlier, keys_of
+from qlda_jax.text.tf_idf import idf, unit_tf_idf
+
+_MOST_GRAMS, _LEAST_USES = 1000, 3
+_PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight and grams.
+_PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
+_LENGTHS = (1, 2, 3, 5, 8, 12, 18, 28, 45)  # In words.
+_NUM_STRANGERS = 4
+_CLEAR = 3.0  # Standard errors by which real replies must score above random ones.
+
+
+class Coherence(NamedTuple):
+    """A fitted model."""
+
+    cues: np.ndarray
+    grams: np.ndarray
+    before: ridge.Linear  # To [K + 1]; the last says whether the chat is due to end.
+    reply: ridge.Linear
+    correlations: np.ndarray  # [K]
+    endings: ridge.Linear  # Whether a reply is a chat's last, from all of `ending_grams`.
+    ending_grams: np.ndarray
+    rarity: np.ndarray  # Of each word of the replies.
+    heard_as: np.ndarray  # Its id on the other side.
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, train: Talks, other: Played) -> Coherence:
+        """Learns from two sets of episodes. Where replies were on offer, all of those fit."""
+        rng, episodes = np.random.default_rng(0), train.episodes
+        codes = [train.commonest(side, _LEAST_USES, _MOST_GRAMS) for side in (0, 1)]
+        cues = np.concatenate(
+            [STEPS, *(keys_of(p, codes[p // 2][:most]) for p, (_, most) in enumerate(_PLACES))]
+        )
+        said = episodes.actions[episodes.first_action + rng.integers(episodes.num_actions)]
+        ends = np.isin(np.arange(len(train)), episodes.last) * 1.0
+        x, y = _context(train, cues), _reply(train, codes[1])[said]
+        canonical = _canonical(x, y, ends)
+        words = np.arange(len(train.corpora.action.vocabulary))
+        rarity = idf(train.has(1, words)[said].sum(0), len(train))
+        heard = train.corpora.observation.vocabulary
+        heard_as = np.array([heard.get(w, -1) for w in train.corpora.action.vocabulary], np.int64)
+        every = train.commonest(1, 2)
+        endings = ridge.fit(_unit(train.has(1, every))[train.ids.action], ends, 1.0)
+        parts = (*canonical, endings, every, rarity, heard_as)
+        model = cls(cues, codes[1], *parts, np.zeros(0))
+        talks = Talks(_with_strangers(other, rng), train.corpora)
+        real = np.isin(np.arange(len(talks.episodes.actions)), talks.episodes.first_action + 1)
+        rows = np.setdiff1d(np.arange(len(real)), talks.episodes.taken)
+        features, real = model._features(talks)[rows], real[rows]
+        weights = ridge.logistic(features, real * 1.0, -np.log(_NUM_STRANGERS))
+        # With so few cases for each weight, this much is gained from noise too.
+        logits = features @ weights - np.log(_NUM_STRANGERS)
+        gain = np.logaddexp(0, -np.log(_NUM_STRANGERS)) + real * np.log(_NUM_STRANGERS)
+        gain = 2 * np.sum(gain - np.logaddexp(0, logits) + real * logits)
+        clear = gain > len(weights) + _CLEAR * np.sqrt(2 * len(weights))
+        return model._replace(weights=weights * clear)
+
+    def __call__(self, talks: Talks) -> np.ndarray:
+        """Scores the offered replies, `[O]`."""
+        return self._features(talks) @ self.weights
+
+    def _features(self, talks: Talks) -> np.ndarray:
+        step, said = talks.episodes.offered_at, talks.episodes.actions
+        u, v = (
+            self.before(_context(talks, self.cues))[step],
+            self.reply(_reply(talks, self.grams))[said],
+        )
+        due, u, v = u[:, -1], u[:, :-1], v[:, :-1]
+        ends = self.endings(_unit(talks.has(1, self.ending_grams)))[said].clip(0, 1)
+        bands = np.log2(np.arange(u.shape[1]) + 1).astype(int)[:, None] == np.arange(_NUM_BANDS)
+        a, b = u * self.correlations, v * self.correlations
+        cosine = np.sum(a * b, 1) / np.sqrt(np.sum(a**2, 1) * np.sum(b**2, 1) + 1e-9)
+        heard = talks.has(0, self.heard_as)[talks.ids.observation]
+        words = talks.has(1, np.arange(len(self.rarity)))
+        own, reply = words[talks.ids.action], unit_tf_idf(words, self.rarity)[said]
+        places = (heard, talks.previous(own), *(earlier(talks.episodes, x) for x in (heard, own)))
+        repeated = np.array([(unit_tf_idf(x, self.rarity)[step] * reply).sum(1) for x in places]).T
+        strong = np.c_[cosine, repeated, repeated**2, ends, due, ends * due, ends**2, cosine**0]
+        return np.c_[(u * v) @ bands / 4, (v * v) @ bands / 8, (u * u) @ bands / 8, 2 * strong]
+
+
+def _with_strangers(played: Played, rng: np.random.Generator) -> Played:
+    """Offers at each step its logged reply, one of those on offer there, and some from anywhere."""
+    episodes = played.episodes
+    fitting = episodes.actions[episodes.first_action + rng.integers(episodes.num_actions)]
+    return played.offering(np.c_[fitting, rng.choice(fitting, (len(fitting), _NUM_STRANGERS))])
+
+
+def _canonical(
+    x: csr_array, y: csr_array, ends: np.ndarray
+) -> tuple[ridge.Linear, ridge.Linear, np.ndarray]:
+    """Returns the sides' projections, each with its regression of `ends`, and the correlations."""
+
+    def covariance(a: csr_array, b: csr_array) -> np.ndarray:
+        return (a.T @ b).toarray() - np.outer(a.sum(0), b.mean(0))
+
+    def whitened(root: np.ndarray, own: np.ndarray, trans: str = "N") -> np.ndarray:
+        return scipy.linalg.solve_triangular(root, own, trans, lower=True)
+
+    roots = [np.linalg.cholesky(covariance(a, a) + _PENALTY * np.eye(a.shape[1])) for a in (x, y)]
+    joint = whitened(roots[1], whitened(roots[0], covariance(x, y)).T).T
+    size = joint.shape[1]
+    squares, right = scipy.linalg.eigh(
+        joint.T @ joint, subset_by_index=[max(size + 1 - 2**_NUM_BANDS, 0), size - 1]
+    )
+    correlations, right = np.sqrt(squares[::-1].clip(1e-9)), right[:, ::-1] * np.sqrt(len(ends))
+
+    def projection(root: np.ndarray, own: np.ndarray, a: csr_array) -> ridge.Linear:
+        weights = whitened(root, np.c_[own, whitened(root, (ends - ends.mean()) @ a)], "T")
+        return ridge.Linear(weights.astype(np.float32), -a.mean(0) @ weights)
+
+    left = joint @ right / correlations
+    return projection(roots[0], left, x), projection(roots[1], right, y), correlations
+
+
+def _context(talks: Talks, cues: np.ndarray) -> csr_array:
+    has, places = talks.before(cues), cues % len(PLACES)
+    blocks = [weight * _unit(has[:, places == place]) for place, (weight, _) in enumerate(_PLACES)]
+    heard = _form(talks.texts.observation)[talks.ids.observation]
+    said = talks.previous(_form(talks.texts.action)[talks.ids.action])
+    return scipy.sparse.hstack([has[:, places == STEP], *blocks, heard, 0.7 * said], "csr")
+
+
+def _reply(talks: Talks, grams: np.ndarray) -> csr_array:
+    return scipy.sparse.hstack([_unit(talks.has(1, grams)), _form(talks.texts.action)], "csr")
+
+
+def _form(texts: list[str]) -> csr_array:
+    """Returns each text's length, and whether it asks or exclaims."""
+    lengths = np.digitize([len(text.split()) for text in texts], _LENGTHS)
+    marks = [[any(map(text.__contains__, own)) for own in ("?？؟", "!！")] for text in texts]
+    return csr_array(0.4 * np.c_[lengths[:, None] == np.arange(len(_LENGTHS) + 1), marks])
+
+
+def _unit(has: csr_array) -> csr_array:
+    return unit_tf_idf(has, np.ones(has.shape[1]))

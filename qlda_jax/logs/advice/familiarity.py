@@ -1,0 +1,70 @@
+"""Whether a reply is like any that was logged."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+
+from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.tf_idf import idf, unit_tf_idf
+
+_NUM_PROBES, _RARE_SHARE = 400, 0.005
+_FAMILIAR = 0.5  # A similarity that is enough, however alike the logged replies are.
+_BLOCK = 2**22  # Similarities at a time.
+
+
+class Familiarity:
+    """The replies that were taken, as unit tf-idf vectors."""
+
+    def __init__(self, corpus: Corpus, taken: np.ndarray) -> None:
+        counts = counts_of(corpus)[taken]
+        # The last stands for any word that no reply has.
+        self._rarity = 1 + idf(np.append((counts > 0).sum(0), 0), len(taken), smooth=True)
+        self._corpus = corpus
+        vectors = unit_tf_idf(counts, self._rarity[:-1])
+        self._by_word = vectors.T.tocsr()
+        probes = vectors[:: -(-len(taken) // _NUM_PROBES)]
+        probes = probes[probes.sum(1) > 0]
+        # The closest of all is the probe itself.
+        closest = [
+            np.sort(np.append(0, (probes[[row]] @ self._by_word).data))[-2]
+            for row in range(probes.shape[0])
+        ]
+        self._least = min(_FAMILIAR, float(np.quantile(closest or [0], _RARE_SHARE)))
+
+    def unread(self, reply: str) -> list[str]:
+        """Returns the words of a reply that are outside the vocabulary."""
+        words = dict.fromkeys(self._corpus.tokenizer(reply))
+        return [word for word in words if self._corpus.word_id(word) is None]
+
+    def judge(self, replies: Sequence[str], exact: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Returns which replies are unfamiliar, and each one's cosine to the closest logged one.
+
+        Unfamiliar is mostly new words, or further from the rest than nearly all logged replies
+        are. Unless `exact`, the search for a reply stops at one that is close enough.
+        """
+        vectors, mostly_new = self._vectors(replies)
+        closest, done = np.zeros(len(replies)), 0
+        open_rows = np.arange(len(replies))
+        while len(open_rows) and done < self._by_word.shape[1]:
+            more = max(_BLOCK // len(open_rows), 1)
+            whole = not done and more >= self._by_word.shape[1]
+            logged = self._by_word if whole else self._by_word[:, done : done + more]
+            found = (vectors[open_rows] @ logged).toarray().max(1)
+            closest[open_rows], done = np.maximum(closest[open_rows], found), done + more
+            open_rows = open_rows[exact | (closest[open_rows] <= self._least)]
+        return (closest <= self._least) | mostly_new, closest
+
+    def _vectors(self, replies: Sequence[str]) -> tuple[scipy.sparse.csr_array, np.ndarray]:
+        known, new = self._corpus.word_id, len(self._rarity) - 1
+        entries = [
+            (row, new if (index := known(word)) is None else index, count)
+            for row, reply in enumerate(replies)
+            for word, count in collections.Counter(self._corpus.tokenizer(reply)).items()
+        ]
+        rows, words, counts = np.array(entries, int).reshape(-1, 3).T
+        weights, size = counts * self._rarity[words], len(replies)
+        weights /= np.sqrt(np.bincount(rows, weights**2, size))[rows]
+        vectors = scipy.sparse.csr_array((weights, (rows, words)), (size, new + 1))[:, :new]
+        return vectors, np.bincount(rows, np.where(words == new, counts, -counts), size) > 0

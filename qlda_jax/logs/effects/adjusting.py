@@ -1,0 +1,97 @@
+"""Takes out of an outcome, or of the use of a phrase, all that was known before the reply.
+
+Axes: N steps, C cues, M targets.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import scipy.sparse
+
+from qlda_jax.logs.effects import estimation
+from qlda_jax.logs.effects.talks import STEP, STEPS, Talks, keys_of
+from qlda_jax.logs.stored import COVARIATES
+from qlda_jax.text.grams import indicators, mixed
+
+_LEAST_USES, _MOST_GRAMS = 10, 3000  # Of a side's grams.
+_NUM_COMMON = 120  # Grams of each place that are always allowed for.
+_TELLING, _MOST_TELLING = 4.0, 60  # Standard errors; and cues that are picked at a time.
+_WEIGHT = 10.0  # On a feature that a ridge should hardly shrink.
+_LEAST_OWNED = 5  # Distinct episodes, on average, for a comparison within each owner.
+
+
+class Adjuster:
+    """What preceded the replies of some episodes.
+
+    Attributes:
+      groups: `[N]`, the independent units.
+      returns: `[N]`, from each step on.
+    """
+
+    def __init__(
+        self, talks: Talks, owners: Mapping[str, np.ndarray], discount: float = 1.0
+    ) -> None:
+        """`owners` are as `stored.read_owners` describes."""
+        self.talks, self.returns = talks, talks.episodes.returns_to_go(discount)
+        self._covariates = owners.get(COVARIATES, np.zeros((len(talks.episodes.length), 0)))
+        numbered = {
+            name: np.unique(own, return_inverse=True)[1]
+            for name, own in owners.items()
+            if name != COVARIATES
+        }
+        self.groups = numbered["groups"][talks.episode]
+        self.num_groups = int(self.groups.max()) + 1
+        wording = np.add.reduceat(mixed(*talks.ids), talks.episodes.start)
+        self._owners = [
+            own[talks.episode]
+            for own in numbered.values()
+            if len(np.unique(mixed(own, wording))) >= _LEAST_OWNED * (own.max() + 1)
+        ]
+        codes = [talks.commonest(side, _LEAST_USES, _MOST_GRAMS) for side in (0, 1)]
+        keys = [keys_of(place, codes[place // 2]) for place in range(STEP)]
+        self._cues = talks.before(np.concatenate([STEPS, *keys]))
+        ranks = np.concatenate([STEPS * 0, *(np.arange(len(own)) for own in keys)])
+        self._common = np.flatnonzero(ranks < _NUM_COMMON)[len(STEPS) :]
+
+    def residuals(
+        self,
+        steps: np.ndarray,
+        targets: np.ndarray,
+        known: np.ndarray | None = None,
+        others: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Returns what was not foretold of `targets` and `others`, at steps of whole episodes.
+
+        The first of `targets` `[len(steps), M]` is an outcome. Beside the common cues, those count
+        that tell most about any target (double selection), and the columns of `known`.
+        """
+        cues, episode, groups = self._cues[steps], self.talks.episode[steps], self.groups[steps]
+        targets = (targets - targets.mean(0)).astype(np.float32)
+        sure = [self._covariates[episode] / _WEIGHT, *([] if known is None else [known])]
+        chosen = np.arange(len(STEPS))
+
+        def left(columns: np.ndarray, common: np.ndarray) -> np.ndarray:
+            heavy = _WEIGHT * np.hstack([cues[:, chosen].toarray(), *sure], dtype=np.float32)
+            features = np.hstack([heavy, cues[:, common].toarray()])
+            for owner in self._owners:  # One agent may both say a thing more, and do better.
+                _centre(features, owner[steps])
+                _centre(columns, owner[steps])
+            return estimation.residuals(features, columns, groups)
+
+        # An outcome is the same all through an episode, so its steps count as one.
+        repeated = ((indicators(groups, self.num_groups).T.tocsr() @ cues) ** 2).sum(0)
+        sizes = np.c_[repeated, np.tile(cues.sum(0)[:, None], targets.shape[1] - 1)].clip(1)
+        for _ in range(2):
+            rest = left(targets.copy(), chosen[:0])
+            scores = (cues.T @ rest) ** 2 / sizes / (rest.var(0) + 1e-6 * targets.var(0) + 1e-30)
+            best = np.argsort(-scores, 0)[: _MOST_TELLING // min(targets.shape[1], 10)]
+            telling = best[np.take_along_axis(scores, best, 0) > _TELLING**2]
+            if not len(np.setdiff1d(telling, chosen)):
+                break
+            chosen = np.union1d(chosen, telling)
+        return left(targets if others is None else np.hstack([targets, others]), self._common)
+
+
+def _centre(columns: np.ndarray, owner: np.ndarray) -> None:
+    flags: scipy.sparse.csr_array = indicators(owner, owner.max() + 1)
+    columns -= (flags.T @ columns / flags.sum(0).clip(1)[:, None])[owner]

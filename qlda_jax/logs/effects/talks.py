@@ -1,0 +1,110 @@
+"""Episodes as sparse features: what a reply says, and what came before it.
+
+A cue is something that came before a reply. Its key is a gram's code, or a step, times 5 plus the
+place in which it is sought.
+
+Axes: E episodes, N steps, D distinct texts, C cues, G grams.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from qlda_jax.data.episodes import Episodes, Played
+from qlda_jax.text.bags import Sides, ranges
+from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.grams import Grams, matches
+
+PLACES = HEARD, HEARD_EARLIER, SAID_LAST, SAID_EARLIER, STEP = range(5)
+ALWAYS = -1  # The key of no cue.
+MOST_STEPS = 16  # Later steps count as the last of these.
+_BLOCK_STEPS = 20_000
+
+
+def keys_of(place: int, codes: np.ndarray) -> np.ndarray:
+    """Returns the keys of cues."""
+    return codes * len(PLACES) + place
+
+
+STEPS = keys_of(STEP, np.arange(MOST_STEPS))
+
+
+class Talks:
+    """Episodes, read with a run's vocabularies.
+
+    Attributes:
+      ids: For each side `[N]`, the text of each step.
+    """
+
+    def __init__(self, played: Played, corpora: Sides[Corpus]) -> None:
+        self.played, self.corpora = played, corpora
+        self.episodes, self.texts = episodes, _ = played
+        self.episode, self.time = episodes.episode, episodes.time
+        self.ids = Sides(episodes.observation, episodes.chosen)
+        self.grams = Sides(*map(Grams.of, corpora, self.texts))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @functools.cached_property
+    def digests(self) -> Sides[np.ndarray]:
+        """For each side `[D]`, a number that texts with the same words share."""
+        return Sides(*(side.digests() for side in self.grams))
+
+    def commonest(self, side: int, least: int, most: int | None = None) -> np.ndarray:
+        """Returns the codes of the grams that most steps have, and at least `least`."""
+        uses = np.bincount(self.ids[side], minlength=len(self.texts[side]))
+        return self.grams[side].commonest(uses, least, most)
+
+    def has(self, side: int, codes: np.ndarray) -> csr_array:
+        """Returns `[D, G]`, 1 where a text has a gram."""
+        return self.grams[side].on(codes).sign()
+
+    def before(self, keys: np.ndarray) -> csr_array:
+        """Returns `[N, C]`, 1 where a step has a cue."""
+        codes, places = np.divmod(keys, len(PLACES))
+        blocks = [csr_array((len(self), 0), dtype=np.float32)]
+        for place in np.unique(places).tolist():
+            own, side = codes[places == place], int(place >= SAID_LAST)
+            if place == STEP:  # Where ALWAYS is too.
+                time = self.time.clip(max=MOST_STEPS - 1)
+                blocks.append(csr_array((time[:, None] == own) | (own < 0), dtype=np.float32))
+                continue
+            now = self.has(side, own)[self.ids[side]]
+            seen = {HEARD: csr_array, SAID_LAST: self.previous}.get(
+                place, functools.partial(earlier, self.episodes)
+            )
+            blocks.append(seen(now))
+        order = np.argsort(np.argsort(places, kind="stable"))
+        return scipy.sparse.hstack(blocks, "csr")[:, order]
+
+    def previous(self, now: csr_array) -> csr_array:
+        """Returns each step's row of the step before, if it has one."""
+        return (
+            matches(np.where(self.time, np.arange(len(self)) - 1, -1), np.arange(len(self))) @ now
+        )
+
+
+def so_far(episodes: Episodes, values: np.ndarray) -> np.ndarray:
+    """Returns the sum of `values` `[N]` over each step's earlier ones."""
+    sums = np.cumsum(values) - values
+    return sums - np.repeat(sums[episodes.start], episodes.length)
+
+
+def earlier(episodes: Episodes, now: csr_array) -> csr_array:
+    """Returns 1 where an earlier step of the episode has a column of `now` `[N, C]`."""
+    (steps, columns), episode = now.nonzero(), episodes.episode
+    first = np.unique(episode[steps] * now.shape[1] + columns, return_index=True)[1]
+    steps, columns = steps[first], columns[first]
+    left = episodes.last[episode[steps]] - steps
+    places = ranges(steps + 1, left).astype(np.int32), np.repeat(columns, left)
+    return csr_array((np.ones(left.sum(), np.float32), places), now.shape)
+
+
+def in_blocks(played: Played, corpora: Sides[Corpus]) -> Iterator[Talks]:
+    """Yields the episodes in order, so many at a time that their features fit in memory."""
+    blocks = played.episodes.start // _BLOCK_STEPS
+    return (Talks(played.select(blocks == own), corpora) for own in np.unique(blocks))

@@ -1,0 +1,1 @@
+"""What following the advice would gain: doubly robust off-policy evaluation."""
