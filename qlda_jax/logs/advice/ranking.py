@@ -83,7 +83,8 @@ class Ranker:
         self.policy.reset()
         for seen, said in zip(history[::2], history[1::2], strict=True):
             self.policy.act(seen, [said])
-        q = np.array(self.policy.values(observation, candidates))
+        explain = self.policy.compare(observation, candidates)
+        q = np.array(explain(0, 0).values)
         unfamiliar, similarity = self._familiarity.judge(candidates)
         order, misfit, count = np.lexsort((-q, unfamiliar)), np.zeros(len(q), bool), len(turns) // 2
         if advisor := self._advisor:
@@ -98,7 +99,7 @@ class Ranker:
             reaches = advisor.advantage.reaches(terms, q, rivals[np.argsort(order)])[1].tolist()
         ranked = []
         for i, rival in zip(order.tolist(), rivals.tolist(), strict=True):
-            reasons, interval = self.policy.explain(observation, candidates, i, rival), None
+            reasons, interval = explain(i, rival), None
             if advisor and self.has_intervals:
                 change = terms[[i]] - terms[[rival]]
                 reasons = with_terms(

@@ -24,7 +24,7 @@ def with_terms(
 ) -> Reasons:
     """Turns the reasons for Q into those for `values`. `change` `[1, F]` is that of the terms."""
     share, (cues, phrases, grams, _) = advantage.share, advantage.terms
-    effects = collections.Counter({own[:2]: share * own.effect for own in reasons.words})
+    effects = collections.defaultdict[tuple[str, str], float](float)
     codes, terms = np.append(phrases, grams), []
 
     def spelled(side: int, code: int) -> list[str]:
@@ -38,18 +38,24 @@ def with_terms(
             terms.append(Term(replies[reply], place, "in answer to this very text", amount))
             continue
         said, when = spelled(1, codes[column]), None
-        effects.update(dict.fromkeys(((word, place) for word in said), amount))
+        needed = {(word, place) for word in said}
         if column < len(cues) and cues[column] != ALWAYS:
             code, where = divmod(int(cues[column]), len(PLACES))
             heard = [] if where == STEP else spelled(0, code)
             when = f"as reply {code + 1}" if where == STEP else f"after “{' '.join(heard)}”"
-            effects.update({(word, "observation"): amount for word in heard if where == HEARD})
+            needed |= {(word, "observation") for word in heard if where == HEARD}
+        for key in needed:
+            effects[key] += amount
         terms.append(Term(" ".join(said), place, when, amount))
+
+    def delete() -> tuple[list[Word], float]:
+        found = (Word(*own[:2], share * own.effect + effects[own[:2]]) for own in reasons.words)
+        return sorted(found, key=lambda word: -word.effect), share * reasons.memory
+
     return dataclasses.replace(
         reasons,
         values=values.tolist(),
-        words=[Word(*key, effect) for key, effect in effects.most_common()],
-        memory=share * reasons.memory,
+        _delete=delete,
         _find_cause=None,
         terms=sorted(terms, key=lambda term: -abs(term.contribution)),
         topic_values=[share * own for own in reasons.values],

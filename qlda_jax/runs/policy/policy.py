@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -103,26 +103,51 @@ class Policy:
         rival: int | None = None,
     ) -> Reasons:
         """Returns why `act` would take its action, or `choice`, over the best other or `rival`."""
-        step, scale = self._step(observation, actions, choice), self.state.reward_scale
-        q, choice = np.asarray(step.q, float)[: len(actions)], step.choice.item()
+        step = self._step(observation, actions, choice)
+        q, choice = np.asarray(step.q)[: len(actions)], step.choice.item()
         if rival is None:
             rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
         _check_index("rival", rival, actions)
-        situation = (
-            self._carried,
-            self._first,
-            step.view,
-            np.array([choice, rival], np.int32),
+        return self._reasons(step, Turn(observation, tuple(actions)), choice, rival)
+
+    def compare(self, observation: str, actions: Sequence[str]) -> Callable[[int, int], Reasons]:
+        """Returns `explain` for any choice and rival here, to be called before the next `act`."""
+        step = self._step(observation, actions)
+        return functools.partial(self._reasons, step, Turn(observation, tuple(actions)))
+
+    def _reasons(self, step: _Step, turn: Turn, choice: int, rival: int) -> Reasons:
+        q, history = np.asarray(step.q, float)[: len(turn.actions)], self._history
+        theta = weights = None
+        if isinstance(self.agent, QLda):
+            own, theirs = (np.asarray(x, float) for x in step.features)
+            theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
+        remembers = (
+            history
+            and choice != rival
+            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
         )
+        situation = (self._carried, self._first, step.view, np.array([choice, rival], np.int32))
+        return Reasons(
+            choice,
+            rival,
+            self._returns(q),
+            self.in_units(q).tolist(),
+            theta,
+            weights,
+            functools.partial(self._deletions, q[choice] - q[rival], *situation),
+            (lambda: self._recall.cause(history, turn, choice, rival)) if remembers else None,
+        )
+
+    def _deletions(
+        self, margin: float, state: AgentState, first: bool, view: View, two: np.ndarray
+    ) -> tuple[list[Word], float]:
+        """Returns how much a margin falls without each word, and without memory."""
         without_words, without_memory = (
-            scale
-            * (self._narrowed(q[choice] - q[rival]) - self._narrowed(np.asarray(margins, float)))
-            for margins in margins_without(self.agent, self.params, *situation)
+            self.state.reward_scale
+            * (self._narrowed(margin) - self._narrowed(np.asarray(own, float)))
+            for own in margins_without(self.agent, self.params, state, first, view, two)
         )
-        texts = [
-            step.view.observation,
-            *(step.view.actions.take(np.array(i)) for i in (choice, rival)),
-        ]
+        texts = [view.observation, *(view.actions.take(np.array(i)) for i in two)]
         slots = [
             (self.words[place != PLACES[0]][word] if count else None, place)
             for text, place in zip(texts, PLACES, strict=True)
@@ -131,32 +156,8 @@ class Policy:
             )
         ]
         effects = zip(slots, without_words.tolist(), strict=True)
-        words = [
-            Word(word, place, effect)
-            for (word, place), effect in effects
-            if word and rival != choice
-        ]
-        theta = weights = None
-        if isinstance(self.agent, QLda):
-            own, theirs = (np.asarray(x, float) for x in step.features)
-            theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
-        history, turn = self._history, Turn(observation, tuple(actions))
-        remembers = (
-            history
-            and choice != rival
-            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
-        )
-        return Reasons(
-            choice,
-            rival,
-            self._returns(q),
-            self.in_units(q).tolist(),
-            sorted(words, key=lambda word: -word.effect),
-            0.0 if self._first else float(without_memory),
-            theta,
-            weights,
-            (lambda: self._recall.cause(history, turn, choice, rival)) if remembers else None,
-        )
+        words = [Word(word, place, x) for (word, place), x in effects if word and two[0] != two[1]]
+        return sorted(words, key=lambda word: -word.effect), 0.0 if first else float(without_memory)
 
     def in_units(self, q: Any) -> np.ndarray:
         """Turns the agent's own numbers into the game's units."""

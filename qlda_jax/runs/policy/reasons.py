@@ -59,8 +59,6 @@ class Reasons:
       rival: The best of the others; `choice` itself if there is no other.
       values: Each action's expected return, with the action gap undone.
       q: Each action's Q as it was learned, with the gap.
-      words: Every known word of the three texts, those that help the choice most first.
-      memory: How much smaller the margin is for an agent that forgot the episode so far.
       theta: For Q-LDA, the observation's topic proportions `[S]` and the actions' `[A, T]`.
       weights: For Q-LDA, U `[T, S]`.
       terms: In a ranking of logged replies, the part of the margin that is not the topics'.
@@ -71,13 +69,26 @@ class Reasons:
     rival: int
     values: list[float]
     q: list[float]
-    words: list[Word]
-    memory: float
     theta: Sides[np.ndarray] | None
     weights: np.ndarray | None
+    _delete: Callable[[], tuple[list[Word], float]] = dataclasses.field(repr=False, compare=False)
     _find_cause: Callable[[], Cause | None] | None = dataclasses.field(repr=False, compare=False)
     terms: Sequence[Term] = ()
     topic_values: list[float] | None = None
+
+    @functools.cached_property
+    def _deletions(self) -> tuple[list[Word], float]:
+        return self._delete()
+
+    @property
+    def words(self) -> list[Word]:
+        """Every known word of the three texts, those that help the choice most first."""
+        return self._deletions[0]
+
+    @property
+    def memory(self) -> float:
+        """How much smaller the margin is for an agent that forgot the episode so far."""
+        return self._deletions[1]
 
     @functools.cached_property
     def cause(self) -> Cause | None:
@@ -85,7 +96,12 @@ class Reasons:
         return self._find_cause and self._find_cause()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cause": self.cause, "_find_cause": None}
+        return vars(self) | {
+            "cause": self.cause,
+            "_deletions": self._deletions,
+            "_find_cause": None,
+            "_delete": None,
+        }
 
     @property
     def margin(self) -> float:

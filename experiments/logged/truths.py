@@ -1,9 +1,8 @@
 """Fits made-up logs whose truth is known: noise has no signal, and a tool's reward is learned.
 
-python -m experiments.logs_truths [--truths=noise,tools]
+python -m experiments.logged.truths [--truths=noise,tools]
 """
 
-import functools
 import pathlib
 
 import numpy as np
@@ -11,9 +10,8 @@ from absl import app, flags
 
 import qlda_jax
 from experiments import harness, made_up_logs
+from qlda_jax._util import files
 from qlda_jax.data.export import write_rows
-from qlda_jax.explain.asking import log_findings
-from qlda_jax.logs.stored import read_owners
 from qlda_jax.runs.directory import RunDirectory
 
 TABLES = flags.DEFINE_list("truths", ["noise", "tools"], "Which tables to produce.")
@@ -23,21 +21,21 @@ _SETS_PER_KIND = 20
 _TOOL_CHATS, _TOOL_SETS = 300, 3
 
 
-def fit_of(name: str, seed: int, rows: list[made_up_logs.Row]) -> harness.Run:
-    """Writes logs, and returns their run with default settings."""
+def fit_of(name: str, seed: int, rows: list[made_up_logs.Row], **settings: str) -> harness.Run:
+    """Writes logs, and returns their run."""
     name = f"made_up/{name.replace(' ', '_')}_{seed}"
     (path := pathlib.Path(harness.OUT.value, f"{name}.jsonl")).parent.mkdir(
         parents=True, exist_ok=True
     )
     write_rows(path, rows)
-    return harness.Run(name, str(path), {"seed": 0}, "logs")
+    return harness.Run(name, str(path), {"seed": 0, **settings}, "logs")
 
 
-@functools.cache
-def has_findings(workdir: pathlib.Path) -> bool:
-    """Whether a run's report would hold any finding."""
-    owners = read_owners(RunDirectory(workdir))
-    return bool(log_findings(qlda_jax.load(workdir), owners, None)["findings"])
+def reported(run: harness.Run) -> made_up_logs.Row:
+    """Returns the content of a finished run's findings.json."""
+    if not (path := RunDirectory(run.workdir).findings).exists():
+        qlda_jax.report(run.workdir)
+    return files.read_json(path)
 
 
 def noise() -> None:
@@ -56,7 +54,7 @@ def noise() -> None:
             (
                 name,
                 f"{sum(own)} of {len(own)}",
-                sum(has_findings(run.workdir) for run in runs),
+                sum(bool(own["findings"] + own["topic_findings"]) for own in map(reported, runs)),
                 f"{max(harness.scores(runs, 'test_r2')):z.2f}",
             )
             for (name, runs), own in zip(groups.items(), found.values(), strict=True)

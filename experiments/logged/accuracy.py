@@ -16,6 +16,7 @@ from absl import app
 
 import qlda_jax
 from experiments import harness, label_data
+from experiments.logged.gain import exact_values
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.stories.story import Story
 
@@ -37,24 +38,12 @@ def shuffled(path: pathlib.Path) -> str:
     return str(target)
 
 
-def random_values(story: Story) -> np.ndarray:
-    """Returns each choice's exact return if random play follows it."""
-    graph, to_come = story.graph, np.zeros(len(story.graph.reward))
-    playable = graph.num_choices > 0
-    for _ in range(story.max_steps):
-        q = np.sum(graph.chances * (graph.reward + to_come)[graph.targets], 1)
-        to_come[playable] = (
-            np.add.reduceat(q, graph.first_choice[playable]) / graph.num_choices[playable]
-        )
-    return q
-
-
 def ordered_share(run: harness.Run, story: Story) -> float:
     """Returns the share of pairs of choices that `rank` orders rightly.
 
     Each passage counts once, with the history by which a random walk first came to it.
     """
-    ranker, graph, exact = qlda_jax.Ranker(run.workdir), story.graph, random_values(story)
+    ranker, graph, exact = qlda_jax.Ranker(run.workdir), story.graph, exact_values(story, np.add)
     rng, seen, right = np.random.default_rng(1), set(), []
     for _ in range(20_000):
         dialogue, choice = [], 0
