@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _NUM_REASONS = 5
 _UNFAMILIAR = "  (unlike anything logged: this value has no evidence)"
-_MISFIT = "  (does not fit here: such a reply is seldom given at such a point)"
+_MISFIT = "  (fits this point of the dialogue less well than those above)"
 _NO_INTERVALS = " This run cannot say how sure it is."
 
 

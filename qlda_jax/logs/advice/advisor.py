@@ -13,7 +13,10 @@ from qlda_jax.logs.advice.coherence import Coherence
 from qlda_jax.logs.advice.prediction import Outlook, Ridge
 from qlda_jax.logs.effects.talks import Talks
 
-_MISFIT = -1.5  # A coherence below which a reply does not fit.
+_LEEWAY = 0.5  # How much less coherent than another a reply may be, and still count as fitting.
+_SELDOM = -2.0  # The least coherence of a reply that has a good reason to be less usual.
+_REWORDED = 0.8  # The share of the shorter reply's terms that a rewording has.
+_WORTHWHILE = 0.2  # In standard deviations of the returns.
 
 
 class Advice(NamedTuple):
@@ -32,6 +35,7 @@ class Advisor(NamedTuple):
       ending: With `shares` of the last value and of the last Q, predicts a chat's last reward.
       limits: The least and the greatest such reward in training.
       usual: The mean and the standard deviation of an episode's return.
+      offered: Whether the logs list candidates, among which the more usual is no more fitting.
       bootstraps: Whether Q is of another policy than the logged one. Advice is then by Q alone.
     """
 
@@ -42,6 +46,7 @@ class Advisor(NamedTuple):
     shares: np.ndarray
     limits: np.ndarray
     usual: np.ndarray
+    offered: bool
     bootstraps: bool
 
     def values(self, talks: Talks, q: np.ndarray, terms: csr_array | None = None) -> np.ndarray:
@@ -53,21 +58,30 @@ class Advisor(NamedTuple):
     def advise(self, talks: Talks, q: np.ndarray, unfamiliar: np.ndarray) -> Advice:
         """Orders each step's offers.
 
-        Unfamiliar replies come last, and before them those that do not fit. Of the rest, those
-        that the weights cannot tell from the highest go first, the most coherent leading.
+        Unfamiliar replies come last, and before them those that fit less well than another. Of the
+        rest, those that the weights cannot tell from the highest go first, by their coherence.
         """
         terms, step = self.advantage.terms(talks), talks.episodes.offered_at
-        first = talks.episodes.first_action
-        value, fit = q if self.bootstraps else self.values(talks, q, terms), self.coherence(talks)
-        best = np.maximum.reduceat(fit, first)[step]
-        # Nothing fits better than what has often been said after this very text.
+        value = q if self.bootstraps else self.values(talks, q, terms)
+        fit, early = self.coherence(talks)
+
+        def leading(*keys: np.ndarray) -> np.ndarray:
+            return np.lexsort((*keys, step))[talks.episodes.first_action][step]
+
+        best, sizes, found = leading(-fit, unfamiliar), terms.sum(1), self.advantage.found(terms)
         tried = self.advantage.terms.tried(terms)
-        fit = np.where(tried, best, fit)
-        misfit = (fit < _MISFIT) & ~tried
-        tier = 2 * unfamiliar + misfit
-        leader = np.lexsort((-value, tier, step))[first][step]
-        reach = self.advantage.reaches(terms, q, leader)[0]
-        reach *= not self.bootstraps
+        reworded = (terms * terms[best]).sum(1) > _REWORDED * np.minimum(sizes, sizes[best])
+        # A habit that is known to do harm must not win by being the usual one.
+        better = (found - found[best] > _WORTHWHILE * self.usual[1]) & ~early
+        floor = np.minimum(_SELDOM, fit[best] + _SELDOM * reworded)
+        misfit = (
+            (fit < fit[best] - _LEEWAY)
+            & ~tried
+            & ~((reworded | better | self.offered) & (fit > floor))
+        )
+        fit, tier = np.where(tried, fit[best], fit), 2 * unfamiliar + misfit
+        leader = leading(-value, tier)
+        reach = self.advantage.reaches(terms, q, leader)[0] * (not self.bootstraps)
         close = (value[leader] - value <= reach + 1e-9 * abs(value)) & (tier == tier[leader])
         usual = np.where(close | misfit, fit, -np.inf)
         return Advice(value, terms, misfit, np.lexsort((-value, -usual, tier, step)))

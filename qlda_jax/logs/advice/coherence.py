@@ -24,6 +24,9 @@ _PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight
 _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
 _LENGTHS = (1, 2, 3, 5, 8, 12, 18, 28, 45)  # In words.
 _NUM_STRANGERS = 4
+_STRONG = 2.0  # The weight on a feature that stands alone.
+_EARLY = 0.15  # The added chance that a reply ends a chat which is not due to end.
+_CAUTION = 4.0  # Against ending a chat early: a goodbye's value is mostly what it gives away.
 _CLEAR = 3.0  # Standard errors by which real replies must score above random ones.
 
 
@@ -58,7 +61,11 @@ class Coherence(NamedTuple):
         heard = train.corpora.observation.vocabulary
         heard_as = np.array([heard.get(w, -1) for w in train.corpora.action.vocabulary], np.int64)
         every = train.commonest(1, 2)
-        endings = ridge.fit(_unit(train.has(1, every))[train.ids.action], ends, 1.0)
+        replies = _unit(train.has(1, every))[train.ids.action]
+        # Above 0 is likelier than usual to be a last reply, and 1 is certain.
+        excess = (ends - ends.mean()) / max(1 - ends.mean(), 1e-9)
+        penalty, start = ridge.best_penalty(replies, excess, ridge.folds_of(train.episode)[:1])
+        endings = ridge.fit(replies, excess, penalty, start)
         parts = (*canonical, endings, every, rarity, heard_as)
         model = cls(cues, codes[1], *parts, np.zeros(0))
         talks = Talks(_with_strangers(other, rng), train.corpora)
@@ -73,9 +80,11 @@ class Coherence(NamedTuple):
         clear = gain > len(weights) + _CLEAR * np.sqrt(2 * len(weights))
         return model._replace(weights=weights * clear)
 
-    def __call__(self, talks: Talks) -> np.ndarray:
-        """Scores the offered replies, `[O]`."""
-        return self._features(talks) @ self.weights
+    def __call__(self, talks: Talks) -> tuple[np.ndarray, np.ndarray]:
+        """Scores the offered replies `[O]`, and says which would end the chat before its time."""
+        features = self._features(talks)
+        early = features[:, -1] / _STRONG * self.weights.any()
+        return features @ self.weights - _CAUTION * early, early > _EARLY
 
     def _features(self, talks: Talks) -> np.ndarray:
         step, said = talks.episodes.offered_at, talks.episodes.actions
@@ -83,7 +92,7 @@ class Coherence(NamedTuple):
             self.before(_context(talks, self.cues))[step],
             self.reply(_reply(talks, self.grams))[said],
         )
-        due, u, v = u[:, -1], u[:, :-1], v[:, :-1]
+        due, u, v = u[:, -1].clip(0, 1), u[:, :-1], v[:, :-1]
         ends = self.endings(_unit(talks.has(1, self.ending_grams)))[said].clip(0, 1)
         bands = np.log2(np.arange(u.shape[1]) + 1).astype(int)[:, None] == np.arange(_NUM_BANDS)
         a, b = u * self.correlations, v * self.correlations
@@ -93,8 +102,12 @@ class Coherence(NamedTuple):
         own, reply = words[talks.ids.action], unit_tf_idf(words, self.rarity)[said]
         places = (heard, talks.previous(own), *(earlier(talks.episodes, x) for x in (heard, own)))
         repeated = np.array([(unit_tf_idf(x, self.rarity)[step] * reply).sum(1) for x in places]).T
-        strong = np.c_[cosine, repeated, repeated**2, ends, due, ends * due, ends**2, cosine**0]
-        return np.c_[(u * v) @ bands / 4, (v * v) @ bands / 8, (u * u) @ bands / 8, 2 * strong]
+        strong = np.c_[
+            cosine, repeated, repeated**2, ends, due, ends**2, cosine**0, ends * (1 - due)
+        ]
+        return np.c_[
+            (u * v) @ bands / 4, (v * v) @ bands / 8, (u * u) @ bands / 8, _STRONG * strong
+        ]
 
 
 def _with_strangers(played: Played, rng: np.random.Generator) -> Played:
@@ -125,7 +138,8 @@ def _canonical(
 
     def projection(root: np.ndarray, own: np.ndarray, a: csr_array) -> ridge.Linear:
         weights = whitened(root, np.c_[own, whitened(root, (ends - ends.mean()) @ a)], "T")
-        return ridge.Linear(weights.astype(np.float32), -a.mean(0) @ weights)
+        offsets = np.append(np.zeros(own.shape[1]), ends.mean()) - a.mean(0) @ weights
+        return ridge.Linear(weights.astype(np.float32), offsets)
 
     left = joint @ right / correlations
     return projection(roots[0], left, x), projection(roots[1], right, y), correlations

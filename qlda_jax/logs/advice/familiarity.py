@@ -19,10 +19,9 @@ class Familiarity:
 
     def __init__(self, corpus: Corpus, taken: np.ndarray) -> None:
         counts = counts_of(corpus)[taken]
-        # The last stands for any word that no reply has.
-        self._rarity = 1 + idf(np.append((counts > 0).sum(0), 0), len(taken), smooth=True)
+        self._rarity = 1 + idf((counts > 0).sum(0), len(taken), smooth=True)
         self._corpus = corpus
-        vectors = unit_tf_idf(counts, self._rarity[:-1])
+        vectors = unit_tf_idf(counts, self._rarity)
         self._by_word = vectors.T.tocsr()
         probes = vectors[:: -(-len(taken) // _NUM_PROBES)]
         probes = probes[probes.sum(1) > 0]
@@ -57,14 +56,15 @@ class Familiarity:
         return (closest <= self._least) | mostly_new, closest
 
     def _vectors(self, replies: Sequence[str]) -> tuple[scipy.sparse.csr_array, np.ndarray]:
-        known, new = self._corpus.word_id, len(self._rarity) - 1
         entries = [
-            (row, new if (index := known(word)) is None else index, count)
+            (row, self._corpus.word_id(word), count, word.isalpha())
             for row, reply in enumerate(replies)
             for word, count in collections.Counter(self._corpus.tokenizer(reply)).items()
         ]
-        rows, words, counts = np.array(entries, int).reshape(-1, 3).T
-        weights, size = counts * self._rarity[words], len(replies)
-        weights /= np.sqrt(np.bincount(rows, weights**2, size))[rows]
-        vectors = scipy.sparse.csr_array((weights, (rows, words)), (size, new + 1))[:, :new]
-        return vectors, np.bincount(rows, np.where(words == new, counts, -counts), size) > 0
+        known = [own for own in entries if own[1] is not None]
+        rows, words, counts, _ = np.array(known, int).reshape(-1, 4).T
+        excess = -np.bincount(rows, counts, len(replies))
+        for row, word, count, is_word in entries:
+            excess[row] += count * (word is None and is_word)  # An order number is always new.
+        vectors = scipy.sparse.csr_array((counts, (rows, words)), (len(replies), len(self._rarity)))
+        return unit_tf_idf(vectors, self._rarity), excess > 0

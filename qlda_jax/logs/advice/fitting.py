@@ -64,10 +64,12 @@ class Teacher:
         limits, first = np.array([rewards.min(), rewards.max()]), returns[logged.episodes.start]
         rest = (coherence, ending, np.zeros(2), limits, np.array([first.mean(), first.std()]))
 
+        offered = bool(logged.episodes.num_actions.max() > 1)
+
         def completed(advantage: Advantage) -> Advisor:
             terms = advantage.terms(logged)[logged.episodes.taken]
             given = advantage.found(terms), returns - advantage.changes(terms, q), adjuster.groups
-            return Advisor(advantage, Outlook.fit(logged, *given), *rest, bootstraps)
+            return Advisor(advantage, Outlook.fit(logged, *given), *rest, offered, bootstraps)
 
         advisor, talks = (
             completed(fitting.fit()),

@@ -32,7 +32,7 @@ class Ranked(NamedTuple):
       similarity: The tf-idf cosine to the closest logged reply.
       reasons: Its margin over the first other candidate of the ranking, taken apart.
       unread: Its words that the model does not know, and so ignores.
-      misfit: Whether such a reply is seldom given at such a point.
+      misfit: Whether it fits this point of the dialogue less well than another candidate.
       interval: For that margin, at 95%; None where there is no evidence of its error.
     """
 
