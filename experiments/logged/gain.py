@@ -19,6 +19,7 @@ from qlda_jax.envs.stories.story import Story
 
 SETS = flags.DEFINE_integer("sets_per_story", 20, "Sets of logs.")
 _EPISODES, _PLAYS = 2000, 4000
+_EPOCHS = 3  # The estimate must hold for any advice, and this is quick.
 _SLIPS = (0.3, 0.5, 0.7, 1.0)  # The share of choices that the logged player makes at random.
 
 Adviser = Callable[[tuple[str, ...], tuple[str, ...]], str]
@@ -75,10 +76,9 @@ def judged(name: str, path: str) -> Iterator[tuple[bool, ...]]:
         for seed in range(FIRST_SEED.value, FIRST_SEED.value + SETS.value):
             slip, learner = _SLIPS[seed % len(_SLIPS)], "q_learning" if seed % 5 == 4 else "sarsa"
             rows = list(played(story, slip, _EPISODES, seed))
-            run = fit_of(name, seed, rows, learner=learner, rewards="steps")
+            run = fit_of(name, seed, rows, learner=learner, rewards="steps", num_replays=_EPOCHS)
             harness.finish([[run]])
             if (summary := run.summary())["gain"] is None:
-                print(name, seed, slip, learner, summary["gain_declined"], flush=True)
                 yield False, False, False, False
                 continue
             (low, high), horizon = summary["gain_interval"], summary["gain_replies"]

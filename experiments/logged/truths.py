@@ -21,7 +21,7 @@ _SETS_PER_KIND = 20
 _TOOL_CHATS, _TOOL_SETS = 300, 3
 
 
-def fit_of(name: str, seed: int, rows: list[made_up_logs.Row], **settings: str) -> harness.Run:
+def fit_of(name: str, seed: int, rows: list[made_up_logs.Row], **settings: object) -> harness.Run:
     """Writes logs, and returns their run."""
     name = f"made_up/{name.replace(' ', '_')}_{seed}"
     (path := pathlib.Path(harness.OUT.value, f"{name}.jsonl")).parent.mkdir(

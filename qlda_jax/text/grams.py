@@ -42,7 +42,10 @@ class Grams(NamedTuple):
 
     def on(self, codes: np.ndarray) -> scipy.sparse.csr_array:
         """Returns the counts `[D, len(codes)]` of any grams."""
-        return self.counts @ matches(self.codes, codes)
+        at, counts = np.searchsorted(self.codes, codes), self.counts
+        at[np.append(self.codes, -1)[at] != codes] = len(self.codes)  # A column of zeros.
+        shape = counts.shape[0], len(self.codes) + 1
+        return scipy.sparse.csr_array((counts.data, counts.indices, counts.indptr), shape)[:, at]
 
     def commonest(self, weights: np.ndarray, least: int, most: int | None) -> np.ndarray:
         """Returns the codes that most texts have, if those of `weights` `[D]` add up to `least`."""

@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 
-from qlda_jax.data.episodes import Episodes
+from experiments.made_up_logs import sentence
+from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.logs.effects import estimation
+from qlda_jax.logs.effects.adjusting import Adjuster
 from qlda_jax.logs.effects.search import Effects
+from qlda_jax.logs.effects.talks import PLACES, Talks, keys_of
+from qlda_jax.logs.effects.topics import find_topics
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, texts_of
+from qlda_jax.text.grams import words_in
 
 VOUCHER = "Here is a free voucher"
 
@@ -17,10 +22,15 @@ def filler(rng):
 
 
 def effects(chats, groups=None, **options):
-    return logged(chats, groups).find(**options)
+    own = logged(chats, groups)
+    return [own.describe(one, quotes=not options) for one in own.find(**options)]
 
 
 def logged(chats, groups=None):
+    return Effects(adjuster(chats, groups))
+
+
+def adjuster(chats, groups=None, **people):
     """Each chat is a list of turns, and a reward."""
     corpora, turns = Sides(Corpus(), Corpus()), [turn for own, _ in chats for turn in own]
     heard, said = (np.array(list(map(corpora[i].intern, turns[i::2]))) for i in (0, 1))
@@ -28,7 +38,7 @@ def logged(chats, groups=None):
     reward[np.cumsum(length) - 1] = [own for _, own in chats]
     episodes = Episodes(length, heard, np.ones_like(said), said, 0 * said, reward)
     owners = {"groups": np.arange(len(chats)) if groups is None else groups}
-    return Effects(episodes, corpora, owners)
+    return Adjuster(Talks(Played(episodes, texts_of(corpora)), corpora), owners | people)
 
 
 def test_an_early_phrase_is_found_whole_and_one_that_only_follows_anger_is_not():
@@ -43,7 +53,8 @@ def test_an_early_phrase_is_found_whole_and_one_that_only_follows_anger_is_not()
     assert (found["action"], found["situation"]) == (VOUCHER, None)
     assert found["effect"] == pytest.approx(1, abs=0.2)
     assert all(VOUCHER in example["action"] for example in found["examples"])
-    [shared] = effects(chats, allowed=Sides(set(), {"free", "sorry"}))
+    known = adjuster(chats).talks.corpora.action.vocabulary
+    [shared] = effects(chats, allowed=Sides(set(), {known["free"], known["sorry"]}))
     assert (shared["action"], shared["examples"]) == ("free", [])
 
 
@@ -56,10 +67,92 @@ def test_a_reply_that_helps_only_after_one_complaint_is_told_with_it():
         ]
         chats.append((turns, 2.0 * (asked == given) + rng.normal(0, 0.5)))
     found = effects(chats)
-    assert sorted(one["situation"] for one in found) == ["broken", "late"]
+    assert {one["situation"] for one in found} == {"broken", "late"}
     for one in found:
         fits = (one["situation"], one["action"]) in {("late", "trace"), ("broken", "refund")}
         assert one["effect"] == pytest.approx(2 if fits else -2, abs=0.4)
+
+
+def test_cues_are_those_that_a_loop_finds():
+    rng = np.random.default_rng(0)
+    chats = [([filler(rng) for _ in range(2 * n)], 0) for n in rng.integers(1, 6, 30)]
+    talks = adjuster(chats).talks
+    codes = [talks.commonest(side, 3) for side in (0, 1)]
+    keys = rng.permutation(np.concatenate([keys_of(p, codes[p // 2]) for p in range(4)]))
+
+    def has(turns, time, key):
+        code, place = divmod(key, len(PLACES))
+        known, at = list(talks.corpora[place // 2].vocabulary), 2 * time
+        phrase = " ".join(known[own] for own in words_in(code, len(known)))
+        texts = (turns[at : at + 1], turns[:at:2], turns[1:at:2][-1:], turns[1:at:2])[place]
+        return any(f" {phrase} " in f" {text} " for text in texts)
+
+    expected = [[has(own, t, k) for k in keys] for own, _ in chats for t in range(len(own) // 2)]
+    assert (talks.before(keys).toarray() == expected).all()
+
+
+def test_phrases_that_go_together_are_estimated_together():
+    rng, chats = np.random.default_rng(6), []
+    for _ in range(2000):
+        refund = rng.random() < 0.4
+        sorry, bye = rng.random(2) < (0.7 if refund else 0.2)
+        said = [
+            filler(rng),
+            "refund " * refund,
+            filler(rng),
+            "sorry " * int(sorry),
+            "bye" * int(bye),
+        ]
+        chats.append((["hello", " ".join(said)], refund - 0.5 * sorry + rng.normal(0, 0.5)))
+    found = {one["action"]: one["effect"] for one in effects(chats)}
+    assert found == pytest.approx({"refund": 1, "sorry": -0.5}, abs=0.1)
+
+
+def test_a_phrase_may_help_only_after_something_heard_earlier():
+    rng, chats = np.random.default_rng(7), []
+    for loyal, given in (rng.random((1500, 2)) < 0.4).tolist():
+        turns = [filler(rng) + " loyal" * loyal, *(filler(rng) for _ in range(5))]
+        turns[5] += " voucher" * given
+        chats.append((turns, loyal * given + rng.normal(0, 0.5)))
+    [found] = effects(chats)
+    assert (found["action"], found["earlier"], found["situation"]) == ("voucher", "loyal", None)
+    assert found["effect"] == pytest.approx(1, abs=0.2)
+
+
+def test_a_rare_cause_among_many_common_words_is_allowed_for():
+    rng, chats = np.random.default_rng(8), []
+    for angry in (rng.random(2000) < 0.03).tolist():
+        turns = [sentence(rng, 25) + " furious" * angry, sentence(rng), sentence(rng), "so"]
+        turns[3] += " sorry" * bool(rng.random() < (0.8 if angry else 0.05))
+        chats.append((turns, rng.normal(-3 * angry, 0.5)))
+    assert effects(chats) == []
+
+
+def test_a_good_agents_habit_gets_no_credit():
+    rng, agents = np.random.default_rng(9), np.arange(3000) % 150
+    skill = rng.random(150)[agents]
+    chats = [
+        (
+            [filler(rng), filler(rng) + " cheers" * bool(rng.random() < own)],
+            rng.normal(3 * own, 0.5),
+        )
+        for own in skill
+    ]
+    assert Effects(adjuster(chats)).find()
+    assert not Effects(adjuster(chats, agents, agent_1=agents)).find()
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_a_topic_counts_only_if_test_episodes_bear_it_out(effect):
+    rng, adjusters, thetas = np.random.default_rng(10), [], []
+    for size in (1, effect):
+        theta = Sides(*rng.dirichlet(np.ones(4), (2, 500)))
+        rewards = rng.normal(size * (theta.action.argmax(1) == 2), 0.5)
+        adjusters.append(adjuster([([filler(rng), filler(rng)], own) for own in rewards]))
+        thetas.append(theta)
+    found = find_topics(adjusters, thetas, [], quotes=True)
+    assert [(one["situation_topic"], one["action_topic"]) for one in found] == [(None, 2)] * effect
+    assert [one["effect"] for one in found] == pytest.approx([1] * effect, abs=0.2)
 
 
 @pytest.mark.parametrize("kind", ["rare", "heavy", "copies"])

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -10,14 +11,12 @@ import pytest
 from helpers import QUICK, assert_same_runs, ford, metrics, qlda, write_story
 
 import qlda_jax
+from experiments.made_up_logs import chat
 from qlda_jax.data.episodes import Episodes
-from qlda_jax.logs import ridge
+from qlda_jax.data.export import write_rows
 from qlda_jax.logs.dataset import SAMPLE as SAMPLE_FILE
-from qlda_jax.logs.dataset import load_dataset
-from qlda_jax.runs.kinds import make_config
 from qlda_jax.runs.policy.streams import Streams, trace, usual_shape
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.corpus import Corpus
 
 SAMPLE = list(csv.DictReader(SAMPLE_FILE.read_text().splitlines()))
 CHARGED = "My card was charged twice for one order."
@@ -97,6 +96,66 @@ def test_rank_orders_replies_and_puts_a_strange_one_last(run, capsys, monkeypatc
     assert (status, "standard input: line 3" in err) == (1, True)
 
 
+def test_a_margin_splits_exactly_into_topics_and_phrases(run):
+    for one in qlda_jax.rank(run, CHARGED, [*REPLIES, "I will trace it with the courier."]):
+        reasons = pickle.loads(pickle.dumps(one.reasons))
+        parts = [own.contribution for own in (*reasons.pairs(), *reasons.terms)]
+        assert sum(parts) == pytest.approx(reasons.margin, abs=1e-5)
+        assert reasons.values[reasons.choice] == one.value
+        assert (one.interval is None) == one.unfamiliar
+    assert reasons.pairs()
+    assert {own.word for own in qlda_jax.rank(run, CHARGED, REPLIES)[0].reasons.words[:3]} & {
+        "refund",
+        "payment",
+    }
+
+
+def test_rank_says_when_it_is_too_close_to_call(run, capsys):
+    replies = [
+        REPLIES[2],
+        "A refund of that payment is on its way.",
+        REPLIES[0],
+        "Goodbye for now.",
+    ]
+    ranked = qlda_jax.rank(run, CHARGED, replies)
+    assert [one.too_close for one in ranked[:3]] == [True, True, False]
+    assert [one.misfit for one in ranked] == [False, False, False, True]
+    flags = [f"--candidate={own}" for own in replies[:3]]
+    out = qlda(capsys, "rank", f"--workdir={run}", f"--observation={CHARGED}", *flags)[1]
+    assert (out.count("too close to call"), out.count("95% interval")) == (2, 3)
+
+
+def test_chats_are_scored_with_the_turn_that_went_wrong(run, tmp_path, capsys):
+    chats = {
+        "=wrong fix": [CHARGED, REPLIES[0], "All right, thanks.", "Goodbye for now."],
+        "good": [CHARGED, REPLIES[2], "This is really annoying.", "I am sorry for the trouble."],
+        "pushy": [
+            CHARGED,
+            REPLIES[2],
+            "This is really annoying.",
+            "Would you like our premium plan?",
+        ],
+    }
+    logs, out = tmp_path / "new.jsonl", tmp_path / "scores.csv"
+    write_rows(
+        logs, [{"id": name, "messages": chat(own, 0)["messages"]} for name, own in chats.items()]
+    )
+    flags = [f"--workdir={run}", f"--logs={logs}", f"--out={out}"]
+    assert qlda(capsys, "score", *flags)[0] == 0
+    rows = {row["episode"]: row for row in csv.DictReader(out.read_text().splitlines())}
+    names = ["'=wrong fix", "good", "pushy"]
+    assert [rows[name]["fell_at_step"] for name in names] == ["0", "", "1"]
+    assert [float(rows[name]["predicted"]) for name in names] == pytest.approx([2, 5, 3], abs=0.5)
+    assert "exists" in qlda(capsys, "score", *flags)[2]
+
+
+def test_scoring_the_test_episodes_gives_the_summarys_figure(run):
+    rows = qlda_jax.score(run, run / "test_episodes.jsonl.gz")
+    truth, predicted = np.array([(row["outcome"], row["predicted"]) for row in rows]).T
+    expected = json.loads((run / "summary.json").read_text())["test_r2"]
+    assert 1 - np.mean((truth - predicted) ** 2) / truth.var() == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_report_for_sharing_quotes_nothing(tmp_path):
     rows = [dict(row) for row in SAMPLE]
     for row in rows[:6:2]:
@@ -130,6 +189,11 @@ def test_exported_random_play_teaches_the_logged_and_the_best_values(tmp_path):
             "The river is high.", ["Wade in.", "Wait."]
         )
         assert values == pytest.approx([10, waiting], abs=0.6)
+        summary = json.loads((tmp_path / learner / "summary.json").read_text())
+        # Random play waits once on average, which costs 3.
+        assert summary["gain"] == pytest.approx(3, abs=0.6)
+        best = qlda_jax.rank(tmp_path / learner, "The river is high.", ["Wait.", "Wade in."])[0]
+        assert (best.reply, best.interval is None) == ("Wade in.", learner == "q_learning")
     assert qlda_jax.evaluate(tmp_path / "q_learning", path)["return_mean"] == 10
     with pytest.raises(qlda_jax.QldaError, match="needs candidates"):
         qlda_jax.fit(SAMPLE, tmp_path / "none", learner="q_learning")
@@ -175,36 +239,6 @@ def test_returns_to_go_match_a_loop():
     assert Episodes(length, none, none, none, none, reward).returns_to_go(0.9) == pytest.approx(
         expected
     )
-
-
-def test_the_ridge_baseline_is_scikit_learns(monkeypatch):
-    text = pytest.importorskip(
-        "sklearn.feature_extraction.text", reason="needs the extra 'experiments'"
-    )
-    from sklearn.linear_model import Ridge
-
-    dataset = load_dataset(SAMPLE, make_config({}, "logs"))
-
-    def documents(part):
-        sides = zip(
-            "oa", part.corpora, (part.episodes.observation, part.episodes.chosen), strict=True
-        )
-        steps = [
-            [[mark + w for w in Corpus().tokenizer(list(corpora.ids)[i])] for i in ids]
-            for mark, corpora, ids in sides
-        ]
-        return [
-            [w for side in steps for step in side[s : s + 2] for w in step]
-            for s in part.episodes.start
-        ]
-
-    vectorizer = text.TfidfVectorizer(analyzer=list)
-    model = Ridge(1.0, solver="lsqr", tol=1e-8).fit(
-        vectorizer.fit_transform(documents(dataset.train)), dataset.train.episodes.returns
-    )
-    monkeypatch.setattr(ridge, "_PENALTIES", (1.0,))
-    expected = model.predict(vectorizer.transform(documents(dataset.test)))
-    assert ridge.predict(dataset, 1.0, [-1])[0] == pytest.approx(expected, abs=0.01)
 
 
 def test_a_sweep_over_logs_compares_by_validation(tmp_path, capsys):

@@ -166,7 +166,7 @@ def test_repeating_a_fit_of_0_2_0_keeps_its_model_and_adds_its_owners(tmp_path):
     assert prompted == qlda_jax.rank(run, "My parcel is late.", ["Sorry."])[0].value != value
     after = qlda_jax.fit(rows, run, num_replays=1, num_topics=3)
     assert before.keys() <= after.keys()
-    assert qlda_jax.rank(run, talk[1:], ["Sorry."])[0].value == value
+    assert qlda_jax.load(run).values("is late.", ["Sorry."]) == [value]
     assert len(stored.read_owners(RunDirectory(run))["groups"]) == 43
 
 

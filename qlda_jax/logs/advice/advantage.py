@@ -26,7 +26,7 @@ _PENALTIES = (1e12, 3e3, 1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)
 _NUM_DRAWS = 100
 _RISK = 0.01  # Of taking noise for a reason to give terms any weight.
 # A prior on one term's effect: standard deviations, in those of the outcome, and their chances.
-_SIZES, _CHANCES = np.c_[[0.1, 0.3, 1.0, 3.0]], np.c_[[0.5, 0.4, 0.08, 0.02]]
+_SIZES, _CHANCES = np.c_[[0.3, 1.0, 3.0]], np.c_[[0.85, 0.12, 0.03]]
 
 
 class Terms(NamedTuple):

@@ -21,7 +21,7 @@ from qlda_jax.logs.gain.estimate import estimate_gains
 
 _RISK = 0.025  # Of giving a share to a part that adds nothing.
 _RIDGE_STEPS, _VALIDATION_STEPS = 200_000, 10_000
-_NUM_RIVALS = 3
+_BASELINE_CASES, _NUM_RIVALS = 12_000, 3
 
 Values = Callable[[Played], np.ndarray]  # The topics' Q for each offered reply.
 
@@ -43,7 +43,7 @@ class Teacher:
         returns = talks.episodes.returns_to_go(self._discount)
         for time in times:
             steps = np.flatnonzero(talks.time == time)
-            steps = steps[:: len(steps) // _VALIDATION_STEPS or 1]
+            steps = steps[:: -(-len(steps) // _BASELINE_CASES)]
             yield Ridge.fit(talks, steps, returns[steps], [self._validates[talks.episode[steps]]])[
                 0
             ]

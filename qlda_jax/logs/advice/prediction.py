@@ -3,7 +3,7 @@
 Axes: E episodes, N steps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from qlda_jax.logs import ridge
 from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks, keys_of, so_far
-from qlda_jax.text.grams import matches
+from qlda_jax.text.bags import ranges
+from qlda_jax.text.grams import Grams
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
 
 _MOST_CUES, _LEAST_USES = 3000, 3  # Of each place.
@@ -37,25 +38,24 @@ class Ridge(NamedTuple):
         The penalty is the best for the masks `held_out`. Also returns the weights as they are
         without the cases of the first.
         """
-        codes = [own.codes for own in talks.grams] * 2
-        grams, rarity = [], []
-        for own, counts in zip(codes, _blocks(talks, steps, codes), strict=True):
-            uses = counts.sign().sum(0)
-            grams.append(own[uses > 1])
-            rarity.append(1 + idf(uses[uses > 1], len(steps), smooth=True))
+        found = list(_blocks(talks, steps))
+        uses = [np.bincount(own.counts.indices, minlength=len(own.codes)) for own in found]
+        grams = [own.codes[count > 1] for own, count in zip(found, uses, strict=True)]
+        rarity = 1 + idf(np.concatenate([own[own > 1] for own in uses]), len(steps), smooth=True)
         blocks = np.repeat(np.arange(len(grams), dtype=np.int8), list(map(len, grams)))
-        model = cls(
-            np.concatenate(grams), blocks, np.concatenate(rarity), ridge.Linear(np.zeros(0), 0.0)
-        )
-        features = model.features(talks, steps)
+        model = cls(np.concatenate(grams), blocks, rarity, ridge.Linear(np.zeros(0), 0.0))
+        features = model._weighed(found)
         penalty, blind = ridge.best_penalty(features, returns, held_out)
         return model._replace(linear=ridge.fit(features, returns, penalty, blind)), blind
 
     def features(self, talks: Talks, steps: np.ndarray) -> csr_array:
         """Returns a row for each of `steps`."""
-        masks, blocks = self.blocks == np.c_[: len(_BLOCKS)], []
-        found = _blocks(talks, steps, [self.grams[own] for own in masks])
-        for counts, own, weight in zip(found, masks, _BLOCKS, strict=True):
+        return self._weighed(_blocks(talks, steps))
+
+    def _weighed(self, found: Iterable[Grams]) -> csr_array:
+        blocks = []
+        for index, (grams, weight) in enumerate(zip(found, _BLOCKS, strict=True)):
+            counts = grams.on(self.grams[own := self.blocks == index])
             counts.data = 1 + np.log(counts.data)
             blocks.append(weight * unit_tf_idf(counts, self.rarity[own]))
         return scipy.sparse.hstack(blocks, "csr")
@@ -65,16 +65,12 @@ class Ridge(NamedTuple):
         return self.linear(self.features(talks, steps))
 
 
-def _blocks(talks: Talks, steps: np.ndarray, codes: Sequence[np.ndarray]) -> Iterator[csr_array]:
-    until = np.full(len(talks.episodes.length), -1)
-    until[talks.episode[steps]] = steps
-    owner = np.where(np.arange(len(talks)) <= until[talks.episode], talks.episode, -1)
-    for index, own in enumerate(codes):
-        ids, counts = talks.ids[index % 2], talks.grams[index % 2].on(own)
-        if index > 1:
-            yield counts[ids[steps]]
-        else:
-            yield matches(talks.episode[steps], owner) @ counts[ids]
+def _blocks(talks: Talks, steps: np.ndarray) -> Iterator[Grams]:
+    for sizes in (talks.time[steps] + 1, np.ones(len(steps), int)):
+        case, read = np.repeat(np.arange(len(steps)), sizes), ranges(steps + 1 - sizes, sizes)
+        for ids, (codes, counts) in zip(talks.ids, talks.grams, strict=True):
+            ones, shape = np.ones(len(read), np.float32), (len(steps), counts.shape[0])
+            yield Grams(codes, csr_array((ones, (case, ids[read])), shape) @ counts)
 
 
 class Outlook(NamedTuple):
