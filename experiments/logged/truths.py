@@ -3,6 +3,7 @@
 python -m experiments.logged.truths [--truths=noise,tools]
 """
 
+import functools
 import pathlib
 
 import numpy as np
@@ -38,6 +39,14 @@ def reported(run: harness.Run) -> made_up_logs.Row:
     return files.read_json(path)
 
 
+@functools.cache
+def calls(workdir: pathlib.Path) -> bool:
+    """Whether `rank` says that one of two random replies is the better."""
+    heard, *replies = map(made_up_logs.sentence, [np.random.default_rng(0)] * 3)
+    best = qlda_jax.rank(workdir, heard, replies)[0]
+    return bool(best.interval) and not best.too_close
+
+
 def noise() -> None:
     """Prints how often each kind of noise is said to have signal, or gets a finding."""
     groups: dict[str, list[harness.Run]] = {name: [] for name in made_up_logs.NOISE}
@@ -49,12 +58,13 @@ def noise() -> None:
     groups["All"] = [run for runs in groups.values() for run in runs]
     found = {name: harness.scores(runs, "has_signal") for name, runs in groups.items()}
     harness.print_table(
-        ["Noise", "Signal found", "Any finding", "Highest R²"],
+        ["Noise", "Signal found", "Any finding", "`rank` calls", "Highest R²"],
         [
             (
                 name,
                 f"{sum(own)} of {len(own)}",
                 sum(bool(own["findings"] + own["topic_findings"]) for own in map(reported, runs)),
+                sum(calls(run.workdir) for run in runs),
                 f"{max(harness.scores(runs, 'test_r2')):z.2f}",
             )
             for (name, runs), own in zip(groups.items(), found.values(), strict=True)

@@ -68,7 +68,7 @@ def calibration(points: Sequence[Row]) -> Plot:
             xlabel="Predicted chance", ylabel="Share that ended well", xlim=(0, top), ylim=(0, top)
         )
 
-    return Plot(4.4, 3.8, draw)
+    return Plot(6, 3.6, draw)
 
 
 def heat_map(

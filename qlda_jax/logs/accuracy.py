@@ -69,6 +69,8 @@ def assess(
         "test_r2_all_steps": r_squared(truth, values),
         **_two_outcomes(dataset.test_outcomes, endings, whole),
         "has_signal": at_the_end or beats_baseline(truth, values, *units),
+        "topics_have_signal": beats_baseline(truth, q, *units)
+        or beats_baseline(*(own[test.last] for own in (truth, q, *units))),
         "by_step": rows,
         "test_episodes": len(test.length),
         "notes": dataset.notes,

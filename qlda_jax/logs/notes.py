@@ -39,7 +39,9 @@ def about_gain(summary: Mapping[str, Any]) -> str:
         number(x, "+", 10 * unit) for x in (summary["gain"], *summary["gain_interval"])
     )
     span = (
-        f"for an episode's first {counted(replies, 'decision')}" if replies else "at every decision"
+        f"for an episode's first {counted(replies, 'decision')}"
+        if replies
+        else "wherever the logs had a choice"
     )
     return (
         f"Following rank {span} would change the return by {gain} (95% interval {low} to {high}), "

@@ -156,7 +156,7 @@ def gain_of(play, rng, count=1500):
 
     train, test = played(count), Sample(played(count // 4), np.arange(count // 4))
     corpora = Sides(*map(Corpus, train.texts))
-    return estimate_gains(train, [test], corpora, lambda own: own.episodes.first_action)[0]
+    return estimate_gains(train, [test], corpora, lambda own: 0 * own.episodes.choice)[0]
 
 
 def hard_cases(rng):

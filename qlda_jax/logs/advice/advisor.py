@@ -32,7 +32,8 @@ class Advisor(NamedTuple):
     """A value is the outlook, plus the advantage's terms, plus its share of Q.
 
     Attributes:
-      ending: With `shares` of the last value and of the last Q, predicts a chat's last reward.
+      ending: Predicts a chat's last reward.
+      shares: In that prediction, of 1, of `ending`, of the last value and of the last Q.
       limits: The least and the greatest such reward in training.
       usual: The mean and the standard deviation of an episode's return.
       offered: Whether the logs list candidates, among which the more usual is no more fitting.
@@ -89,7 +90,5 @@ class Advisor(NamedTuple):
     def last_rewards(self, talks: Talks, values: np.ndarray, q: np.ndarray) -> np.ndarray:
         """Predicts `[E]`, from the values and Q `[N]` of the logged replies."""
         last = talks.episodes.last
-        predicted = self.ending(talks, last)
-        for share, other in zip(self.shares, (values, q), strict=True):
-            predicted = predicted + share * (other[last] - predicted)
-        return predicted.clip(*self.limits)
+        parts = np.c_[np.ones(len(last)), self.ending(talks, last), values[last], q[last]]
+        return (parts @ self.shares).clip(*self.limits)

@@ -16,13 +16,14 @@ from scipy.sparse import csr_array
 
 from qlda_jax.data.episodes import Played
 from qlda_jax.logs import ridge
-from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks, earlier, keys_of
+from qlda_jax.logs.effects.talks import PLACES, STEP, Talks, earlier
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
 
 _MOST_GRAMS, _LEAST_USES = 1000, 3
 _PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight and grams.
 _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
 _LENGTHS = (1, 2, 3, 5, 8, 12, 18, 28, 45)  # In words.
+_SPARSE = 0.01  # The share of a product's terms below which sparse arithmetic is the faster.
 _NUM_STRANGERS = 4
 _STRONG = 2.0  # The weight on a feature that stands alone.
 _EARLY = 0.15  # The added chance that a reply ends a chat which is not due to end.
@@ -48,13 +49,11 @@ class Coherence(NamedTuple):
     def fit(cls, train: Talks, other: Played) -> Coherence:
         """Learns from two sets of episodes. Where replies were on offer, all of those fit."""
         rng, episodes = np.random.default_rng(0), train.episodes
-        codes = [train.commonest(side, _LEAST_USES, _MOST_GRAMS) for side in (0, 1)]
-        cues = np.concatenate(
-            [STEPS, *(keys_of(p, codes[p // 2][:most]) for p, (_, most) in enumerate(_PLACES))]
-        )
+        cues = train.cues(_LEAST_USES, [most for _, most in _PLACES])
+        grams = train.commonest(1, _LEAST_USES, _MOST_GRAMS)
         said = episodes.actions[episodes.first_action + rng.integers(episodes.num_actions)]
         ends = np.isin(np.arange(len(train)), episodes.last) * 1.0
-        x, y = _context(train, cues), _reply(train, codes[1])[said]
+        x, y = _context(train, cues), _reply(train, grams)[said]
         canonical = _canonical(x, y, ends)
         words = np.arange(len(train.corpora.action.vocabulary))
         rarity = idf(train.has(1, words)[said].sum(0), len(train))
@@ -67,7 +66,7 @@ class Coherence(NamedTuple):
         penalty, start = ridge.best_penalty(replies, excess, ridge.folds_of(train.episode)[:1])
         endings = ridge.fit(replies, excess, penalty, start)
         parts = (*canonical, endings, every, rarity, heard_as)
-        model = cls(cues, codes[1], *parts, np.zeros(0))
+        model = cls(cues, grams, *parts, np.zeros(0))
         talks = Talks(_with_strangers(other, rng), train.corpora)
         real = np.isin(np.arange(len(talks.episodes.actions)), talks.episodes.first_action + 1)
         rows = np.setdiff1d(np.arange(len(real)), talks.episodes.taken)
@@ -101,7 +100,16 @@ class Coherence(NamedTuple):
         words = talks.has(1, np.arange(len(self.rarity)))
         own, reply = words[talks.ids.action], unit_tf_idf(words, self.rarity)[said]
         places = (heard, talks.previous(own), *(earlier(talks.episodes, x) for x in (heard, own)))
-        repeated = np.array([(unit_tf_idf(x, self.rarity)[step] * reply).sum(1) for x in places]).T
+        repeated, (offers, shared) = np.zeros((len(step), 0)), reply.tocoo().coords
+        for place in places:
+            place.sort_indices()
+            hits = (
+                reply.data * self.rarity[shared] * place[step[offers], shared]
+                if len(offers)
+                else []
+            )
+            lengths = np.sqrt(place @ self.rarity**2).clip(1e-9)[step]
+            repeated = np.c_[repeated, np.bincount(offers, hits, len(step)) / lengths]
         strong = np.c_[
             cosine, repeated, repeated**2, ends, due, ends**2, cosine**0, ends * (1 - due)
         ]
@@ -123,7 +131,14 @@ def _canonical(
     """Returns the sides' projections, each with its regression of `ends`, and the correlations."""
 
     def covariance(a: csr_array, b: csr_array) -> np.ndarray:
-        return (a.T @ b).toarray() - np.outer(a.sum(0), b.mean(0))
+        if a.nnz * b.nnz < _SPARSE * len(ends) ** 2 * a.shape[1] * b.shape[1]:
+            product = (a.T @ b).toarray()
+        else:
+            parts = np.array_split(np.arange(len(ends)), len(ends) // 4096 + 1)
+            product = sum(
+                a[rows].astype("f").toarray().T @ b[rows].astype("f").toarray() for rows in parts
+            )
+        return product - np.outer(a.sum(0), b.mean(0))
 
     def whitened(root: np.ndarray, own: np.ndarray, trans: str = "N") -> np.ndarray:
         return scipy.linalg.solve_triangular(root, own, trans, lower=True)

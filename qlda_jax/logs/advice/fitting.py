@@ -16,11 +16,12 @@ from qlda_jax.logs.dataset import Dataset, Sample
 from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.adjusting import Adjuster
 from qlda_jax.logs.effects.search import Effects
-from qlda_jax.logs.effects.talks import Talks
+from qlda_jax.logs.effects.talks import Talks, in_blocks
 from qlda_jax.logs.gain.estimate import estimate_gains
 
 _RISK = 0.025  # Of giving a share to a part that adds nothing.
 _RIDGE_STEPS, _VALIDATION_STEPS = 200_000, 10_000
+_GAIN_STEPS, _USUAL_OFFERS = 50_000, 10
 _BASELINE_CASES, _NUM_RIVALS = 12_000, 3
 
 Values = Callable[[Played], np.ndarray]  # The topics' Q for each offered reply.
@@ -31,11 +32,16 @@ class Teacher:
 
     def __init__(self, dataset: Dataset, q_fn: Values, discount: float) -> None:
         self._dataset, self._q_fn, self._discount = dataset, q_fn, discount
-        self.validation = dataset.sample(1, _VALIDATION_STEPS)
+        self.validation = self._sample(1, _VALIDATION_STEPS)
         train, corpora = dataset.sample(0, _RIDGE_STEPS), dataset.train.corpora
         self._both = Talks(Played.join(train.played, self.validation.played).chosen(), corpora)
         self._groups = np.append(train.groups, self.validation.groups)
         self._validates = np.arange(len(self._groups)) >= len(train.groups)
+
+    def _sample(self, split: int, most_steps: int) -> Sample:
+        """Takes fewer steps of logs that offer very many replies at each."""
+        offers = self._dataset.train.episodes.num_actions.mean()
+        return self._dataset.sample(split, int(most_steps * min(1, _USUAL_OFFERS / offers)))
 
     def baselines(self, times: list[int]) -> Iterator[Ridge]:
         """Yields a ridge for the return from each of these steps on."""
@@ -62,7 +68,7 @@ class Teacher:
         fitting = Fitting(adjuster, Effects(adjuster).find(), q)
         returns = dataset.sample(0).played.episodes.returns_to_go(self._discount)
         limits, first = np.array([rewards.min(), rewards.max()]), returns[logged.episodes.start]
-        rest = (coherence, ending, np.zeros(2), limits, np.array([first.mean(), first.std()]))
+        rest = (coherence, ending, np.zeros(4), limits, np.array([first.mean(), first.std()]))
 
         offered = bool(logged.episodes.num_actions.max() > 1)
 
@@ -89,30 +95,55 @@ class Teacher:
         ).if_clear(_RISK):
             advisor = completed(fitting.fit(share.effect, share.error))
             own = advisor.values(talks, offers)[episodes.taken]
-        last, shares, units = episodes.last, [], (np.arange(len(groups)), groups)
-        predicted = blind(ending.features(talks, last))
-        for other in (own[last], offers[episodes.taken][last]):
-            shares.append(estimation.blend(truth[last], predicted, other, *units).if_clear(_RISK))
-            predicted += shares[-1] * (other - predicted)
-        return advisor._replace(shares=np.array(shares))
+        last = episodes.last
+        parts = [
+            np.ones(len(last)),
+            blind(ending.features(talks, last)),
+            own[last],
+            offers[episodes.taken][last],
+        ]
+        return advisor._replace(shares=_stacked(np.stack(parts, 1), truth[last], groups))
 
     def gains(self, advisor: Advisor) -> dict[str, Any]:
         """Returns what following the first reply of `Advisor.advise` would gain."""
         dataset = self._dataset
 
-        def advise(talks: Talks) -> np.ndarray:
-            episodes, uses_q = talks.episodes, advisor.bootstraps or advisor.advantage.share
-            q = self._q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))
-            corpus, (kept, texts) = dataset.train.corpora.action, dataset.kept
-            taken = [corpus.ids[texts.action[own]] for own in dict.fromkeys(kept.chosen.tolist())]
-            unfamiliar = Familiarity(corpus, np.array(taken)).judge(talks.texts.action, False)[0]
-            advice = advisor.advise(talks, q, unfamiliar[episodes.actions])
-            return advice.order[episodes.first_action]
+        corpora, (kept, texts) = dataset.train.corpora, dataset.kept
 
-        train, held_out = dataset.sample(0).played, (dataset.sample(2), self.validation)
-        tested, validated = estimate_gains(train, held_out, dataset.train.corpora, advise)
+        def advise(played: Played) -> np.ndarray:
+            taken = [
+                corpora.action.ids[texts.action[own]] for own in dict.fromkeys(kept.chosen.tolist())
+            ]
+            familiarity, choices = Familiarity(corpora.action, np.array(taken)), []
+            for talks in in_blocks(played, corpora):
+                episodes, uses_q = talks.episodes, advisor.bootstraps or advisor.advantage.share
+                q = self._q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))
+                unfamiliar = familiarity.judge(talks.texts.action, exact=False)[0]
+                order = advisor.advise(talks, q, unfamiliar[episodes.actions]).order
+                choices.append(order[episodes.first_action] - episodes.first_action)
+            return np.concatenate(choices)
+
+        train, test = (self._sample(split, _GAIN_STEPS) for split in (0, 2))
+        tested, validated = estimate_gains(train.played, (test, self.validation), corpora, advise)
         whole = not validated.get("gain_replies")
         return tested | {"validation_gain": validated["gain"] if whole else None}
+
+
+def _stacked(parts: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns the shares of `parts` `[E, 4]`: 1, a ridge's prediction, and two others.
+
+    Only what another knows beyond the ridge is added. The ridge may be right about cases that are
+    too rare to be among these.
+    """
+    shares = np.eye(parts.shape[1])[1]
+    for other in np.eye(parts.shape[1])[2:]:
+        known = np.c_[np.eye(parts.shape[1])[0], shares]
+        new = other - known @ np.linalg.lstsq(parts @ known, parts @ other)[0]
+        found = estimation.blend(
+            truth, parts @ shares, parts @ (shares + new), np.arange(len(truth)), groups
+        )
+        shares = shares + found.if_clear(_RISK) * new
+    return shares
 
 
 def _with_rivals(sample: Sample) -> Played:

@@ -11,7 +11,7 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from qlda_jax.logs import ridge
-from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks, keys_of, so_far
+from qlda_jax.logs.effects.talks import PLACES, STEP, Talks, so_far
 from qlda_jax.text.bags import ranges
 from qlda_jax.text.grams import Grams
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
@@ -84,8 +84,7 @@ class Outlook(NamedTuple):
     @classmethod
     def fit(cls, talks: Talks, found: np.ndarray, rest: np.ndarray, groups: np.ndarray) -> Outlook:
         """Predicts `rest` `[N]`. `found` `[N]` is what the findings say of each logged reply."""
-        codes = [talks.commonest(side, _LEAST_USES, _MOST_CUES) for side in (0, 1)]
-        cues = np.concatenate([STEPS, *(keys_of(p, codes[p // 2]) for p in range(STEP))])
+        cues = talks.cues(_LEAST_USES, [_MOST_CUES] * STEP)
         has = talks.before(cues)
         rarity = 1 + idf(has.sum(0), len(talks), smooth=True)
         model = cls(cues, rarity, float(found.std()) or 1.0, ridge.Linear(np.zeros(0), 0.0))

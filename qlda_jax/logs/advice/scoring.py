@@ -67,7 +67,7 @@ def _rows(logs: Logs, policy: Policy, advisor: Advisor, blames: bool) -> Iterato
     corpora, (mean, spread), done = policy.state.corpora, advisor.usual, 0
     for talks in in_blocks(logs.played.chosen(), corpora):
         episodes, q = talks.episodes, np.zeros(len(talks))
-        if advisor.advantage.share or advisor.shares[1]:
+        if advisor.advantage.share or advisor.shares[-1]:
             part = Part.of(talks.played, corpora)
             q = policy.in_units(trace(policy.agent, policy.params, *part).q)
         values = advisor.values(talks, q)

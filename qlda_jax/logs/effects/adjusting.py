@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from qlda_jax.logs.effects import estimation
-from qlda_jax.logs.effects.talks import STEP, STEPS, Talks, keys_of
+from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks
 from qlda_jax.logs.stored import COVARIATES
 from qlda_jax.text.grams import indicators, mixed
 
@@ -47,11 +47,10 @@ class Adjuster:
             for own in numbered.values()
             if len(np.unique(mixed(own, wording))) >= _LEAST_OWNED * (own.max() + 1)
         ]
-        codes = [talks.commonest(side, _LEAST_USES, _MOST_GRAMS) for side in (0, 1)]
-        keys = [keys_of(place, codes[place // 2]) for place in range(STEP)]
-        self._cues = talks.before(np.concatenate([STEPS, *keys]))
-        ranks = np.concatenate([STEPS * 0, *(np.arange(len(own)) for own in keys)])
-        self._common = np.flatnonzero(ranks < _NUM_COMMON)[len(STEPS) :]
+        keys = talks.cues(_LEAST_USES, [_MOST_GRAMS] * STEP)
+        self._cues, places = talks.before(keys), keys % len(PLACES)
+        common = [np.flatnonzero(places == place)[:_NUM_COMMON] for place in range(STEP)]
+        self._common = np.concatenate(common)
 
     def residuals(
         self,

@@ -7,7 +7,7 @@ Axes: E episodes, N steps, D distinct texts, C cues, G grams.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -21,7 +21,8 @@ from qlda_jax.text.grams import Grams, matches
 PLACES = HEARD, HEARD_EARLIER, SAID_LAST, SAID_EARLIER, STEP = range(5)
 ALWAYS = -1  # The key of no cue.
 MOST_STEPS = 16  # Later steps count as the last of these.
-_BLOCK_STEPS = 20_000
+_MOST_EARLIER = 6_000_000  # Entries of the matrix for one such place.
+_BLOCK_OFFERS = 20_000
 
 
 def keys_of(place: int, codes: np.ndarray) -> np.ndarray:
@@ -58,6 +59,25 @@ class Talks:
         """Returns the codes of the grams that most steps have, and at least `least`."""
         uses = np.bincount(self.ids[side], minlength=len(self.texts[side]))
         return self.grams[side].commonest(uses, least, most)
+
+    def cues(self, least: int, most: Sequence[int]) -> np.ndarray:
+        """Returns the keys of the steps, and of the `most` commonest grams in each other place.
+
+        What was said earlier piles up in long chats. There, single words come first, and grams
+        that nearly every chat soon has come last.
+        """
+        keys = [STEPS]
+        for place, limit in enumerate(most):
+            codes = self.commonest(side := place // 2, least, limit)
+            if place in (HEARD_EARLIER, SAID_EARLIER):
+                _, columns, left = _firsts(self.episodes, self.has(side, codes)[self.ids[side]])
+                costs = np.bincount(columns, left, len(codes))
+                order = np.lexsort(
+                    (codes >= len(self.corpora[side].vocabulary), costs > 0.7 * len(self))
+                )
+                codes = codes[np.sort(order[np.cumsum(costs[order]) <= _MOST_EARLIER])]
+            keys.append(keys_of(place, codes))
+        return np.concatenate(keys)
 
     def has(self, side: int, codes: np.ndarray) -> csr_array:
         """Returns `[D, G]`, 1 where a text has a gram."""
@@ -96,15 +116,19 @@ def so_far(episodes: Episodes, values: np.ndarray) -> np.ndarray:
 
 def earlier(episodes: Episodes, now: csr_array) -> csr_array:
     """Returns 1 where an earlier step of the episode has a column of `now` `[N, C]`."""
-    (steps, columns), episode = now.nonzero(), episodes.episode
-    first = np.unique(episode[steps] * now.shape[1] + columns, return_index=True)[1]
-    steps, columns = steps[first], columns[first]
-    left = episodes.last[episode[steps]] - steps
+    steps, columns, left = _firsts(episodes, now)
     places = ranges(steps + 1, left).astype(np.int32), np.repeat(columns, left)
     return csr_array((np.ones(left.sum(), np.float32), places), now.shape)
 
 
+def _firsts(episodes: Episodes, now: csr_array) -> tuple[np.ndarray, ...]:
+    """Returns where each episode first has each column, and how many of its steps are left."""
+    steps, columns, episode = *now.tocsc().tocoo().coords, episodes.episode
+    first = (np.diff(episode[steps], prepend=-1) != 0) | (np.diff(columns, prepend=-1) != 0)
+    return steps[first], columns[first], episodes.last[episode[steps[first]]] - steps[first]
+
+
 def in_blocks(played: Played, corpora: Sides[Corpus]) -> Iterator[Talks]:
     """Yields the episodes in order, so many at a time that their features fit in memory."""
-    blocks = played.episodes.start // _BLOCK_STEPS
+    blocks = played.episodes.first_action[played.episodes.start] // _BLOCK_OFFERS
     return (Talks(played.select(blocks == own), corpora) for own in np.unique(blocks))

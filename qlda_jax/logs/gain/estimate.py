@@ -25,7 +25,7 @@ def estimate_gains(
     train: Played,
     held_out: Sequence[Sample],
     corpora: Sides[Corpus],
-    advise_fn: Callable[[Talks], np.ndarray],
+    advise_fn: Callable[[Played], np.ndarray],
 ) -> list[Row]:
     """Returns the keys of summary.json about the gain, for each set of held-out episodes.
 
@@ -33,7 +33,7 @@ def estimate_gains(
       train: Episodes from which to model the logged choices and what follows them.
       held_out: Episodes on which to measure.
       corpora: Whose vocabularies to read with.
-      advise_fn: Returns the place in `actions` of each step's advised reply.
+      advise_fn: Returns which of each step's offers is advised.
     """
     parts = [train, *(own.played for own in held_out)]
     played, sizes = Played.join(*parts), [len(own.episodes.length) for own in parts]
@@ -47,7 +47,7 @@ def estimate_gains(
     talks, part = Talks(played, corpora), np.repeat(np.arange(len(sizes)), sizes)
     codes = talks.commonest(0, _LEAST_USES, _NUM_CUES)
     cues = np.append(keys_of(HEARD, codes), keys_of(HEARD_EARLIER, codes))
-    decisions = Decisions.of(talks, advise_fn(talks), cues, sizes[0])
+    decisions = Decisions.of(talks, episodes.first_action + advise_fn(played), cues, sizes[0])
     return [
         _estimate(decisions._replace(held_out=part == number), own.groups)
         for number, own in enumerate(held_out, 1)
