@@ -18,7 +18,7 @@ from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.stories.story import Story
 
 SETS = flags.DEFINE_integer("sets_per_story", 20, "Sets of logs.")
-_EPISODES, _PLAYS = 2000, 4000
+_EPISODES, _PLAYS = 1000, 3000
 _EPOCHS = 3  # The estimate must hold for any advice, and this is quick.
 _SLIPS = (0.3, 0.5, 0.7, 1.0)  # The share of choices that the logged player makes at random.
 

@@ -85,4 +85,4 @@ def logistic(features: Any, labels: np.ndarray, offsets: Any = 0.0) -> np.ndarra
         return total, (scipy.special.expit(logits) - labels) @ features + weights
 
     start = np.zeros(features.shape[1])
-    return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x
+    return scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-6).x

@@ -15,7 +15,7 @@ from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus
 
 _NUM_CUES, _LEAST_USES = 300, 20
-_PLENTY = 100  # Effective episodes, with which nothing needs to be pieced together.
+_PLENTY = 100  # Episodes that follow the advice throughout, with which none need piecing together.
 _LEAST_CHOOSING = 0.5  # The share of episodes in which there is anything to choose.
 
 Row = dict[str, Any]
@@ -59,9 +59,10 @@ def _estimate(decisions: Decisions, groups: np.ndarray) -> Row:
         return _declined("there are too few groups of held-out episodes")
     if decisions.follows.all():
         return _declined("the logged replies are those that it would advise")
-    chosen = histories.correction(decisions)
-    if not chosen or chosen.horizon or chosen.effective < _PLENTY:
-        chosen = states.correction(decisions) or chosen
+    kept = np.logical_and.reduceat(decisions.follows, decisions.episodes.start)[decisions.held_out]
+    first, second = (histories, states) if kept.sum() >= _PLENTY else (states, histories)
+    if not (chosen := first.correction(decisions)) or chosen.horizon:
+        chosen = second.correction(decisions) or chosen
     if not chosen:
         return _declined("too few held-out episodes gave the replies that it would advise")
     return _summarise(decisions, chosen, np.unique(groups, return_inverse=True)[1])
