@@ -34,7 +34,7 @@ def random_play(game: str) -> tuple[str, str]:
     """Returns the mean score and steps of random choices on the test fold."""
     with open_game(f"twx:{game}") as simulator:
         assert isinstance(simulator, Simulator)
-        episodes = play_episodes(simulator, range(500), random_chooser(), 8, test=True)
+        episodes = play_episodes(simulator, range(500), random_chooser(), 8, "test")
     score = statistics.fmean(episode.total_reward for episode in episodes)
     return f"{score:.2f}", f"{statistics.fmean(len(e.choices) for e in episodes):.0f}"
 

@@ -1,22 +1,24 @@
 """Produces the paper's Table 1 beside our results, with learning curves.
 
-python -m experiments.table --checkout=DIR [--parts=qlda,baselines,paper]
+python -m experiments.table --checkout=DIR [--games=savingjohn] [--parts=qlda,baselines,paper]
 """
 
 import pathlib
 from collections.abc import Callable
 
-import numpy as np
 from absl import app, flags
-from matplotlib import figure
 
+import qlda_jax
 from experiments import harness, tuning
+from qlda_jax.sweeps.statistics import estimate
 
 PAPER_REPLAYS = flags.DEFINE_integer(
     "paper_replays", 20, "Replays of the paper recipe on Machine of Death; 20 take many hours."
 )
 
 GAMES = {"savingjohn": "Saving John", "machineofdeath": "Machine of Death"}
+CHOSEN = flags.DEFINE_list("games", list(GAMES), "Which of the paper's games to run.")
+REPLAYS = flags.DEFINE_integer("replays", 20, "Replays of 200 episodes; the paper has 20.", 1)
 TOPICS = (20, 50, 100)
 BASELINES = {
     "DRRN, 1 layer": tuning.DRRN | {"num_layers": 1},
@@ -47,16 +49,21 @@ def default_runs(game: str, num_topics: int = 20, **more: object) -> list[harnes
     return harness.text_game(game, range(5), num_topics=num_topics, eval_episodes=3000, **more)
 
 
+def cell(game: str, num_topics: int, **settings: object) -> list[harness.Run]:
+    """Returns the runs of one cell of the table."""
+    shorter = {} if REPLAYS.using_default_value else {"num_replays": REPLAYS.value}
+    return default_runs(game, num_topics, **settings, **shorter)
+
+
 def own_rows(game: str) -> Rows:
     """Returns Q-LDA under the default recipe."""
-    return {"Q-LDA": [default_runs(game, k) for k in TOPICS]}
+    return {"Q-LDA": [cell(game, k) for k in TOPICS]}
 
 
 def baseline_rows(game: str) -> Rows:
     """Returns the networks under that recipe, at the rate that `experiments.drrn` picks."""
     return {
-        name: [default_runs(game, k, **settings) for k in TOPICS]
-        for name, settings in BASELINES.items()
+        name: [cell(game, k, **settings) for k in TOPICS] for name, settings in BASELINES.items()
     }
 
 
@@ -78,6 +85,12 @@ def paper_rows(game: str) -> Rows:
     }
 
 
+def with_interval(returns: list[float]) -> str:
+    """Formats the mean over seeds with its 95% interval."""
+    mean, low, high = estimate(returns)
+    return harness.each(returns, 2) if low is None else f"{mean:.2f} [{low:.2f}, {high:.2f}]"
+
+
 def print_tables(game: str, rows: Rows) -> None:
     """Prints the means beside the published ones, then every seed."""
 
@@ -87,7 +100,7 @@ def print_tables(game: str, rows: Rows) -> None:
     means = [(f"{name}, published", "", *cells) for name, cells in PUBLISHED[game].items()]
     seeds = []
     for name, groups in rows.items():
-        cells = [harness.mean_and_spread(harness.scores(runs), 2) for runs in groups]
+        cells = [with_interval(harness.scores(runs)) for runs in groups]
         means.append((name, len(groups[0]), *padded(cells)))
         for key, policy in (("return_mean", "greedy"), ("behavior_return_mean", "exploring")):
             cells = [harness.each(harness.scores(runs, key)) for runs in groups]
@@ -98,23 +111,10 @@ def print_tables(game: str, rows: Rows) -> None:
     print(f"\nRandom play: {harness.mean_and_spread(harness.scores(runs, 'random_return'))}")
 
 
-def plot_curves(games: dict[str, Rows], path: pathlib.Path) -> None:
-    """Draws the exploring policy's return at 20 topics: the mean and the range over seeds."""
-    picture = figure.Figure(figsize=(11, 4), layout="constrained")
-    for axes, (game, rows) in zip(picture.subplots(1, len(games)), games.items(), strict=True):
-        for name, (runs, *_) in rows.items():
-            if finished := [run.metrics() for run in runs if run.summary()]:
-                episodes = [row["episodes"] for row in finished[0]]
-                returns = np.array([[row["behavior_return_mean"] for row in m] for m in finished])
-                axes.plot(episodes, returns.mean(0), label=name)
-                axes.fill_between(episodes, returns.min(0), returns.max(0), alpha=0.15)
-        axes.set(title=GAMES[game], xlabel="Episodes", ylabel="Return while exploring")
-    picture.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
-    picture.savefig(path, dpi=100)
-
-
 def main(_: list[str]) -> None:
-    games: dict[str, Rows] = {game: {} for game in GAMES}
+    if unknown := set(CHOSEN.value) - GAMES.keys():
+        raise app.UsageError(f"--games has {', '.join(GAMES)}; not {', '.join(sorted(unknown))}")
+    games: dict[str, Rows] = {game: {} for game in CHOSEN.value}
 
     def adding(rows_of: Callable[[str], Rows]) -> Callable[[], None]:
         def add() -> None:
@@ -129,9 +129,10 @@ def main(_: list[str]) -> None:
     harness.finish(runs for rows in games.values() for groups in rows.values() for runs in groups)
     for game, rows in games.items():
         print_tables(game, rows)
-    path = pathlib.Path(harness.OUT.value, "curves.png")
-    plot_curves(games, path)
-    print(f"\nLearning curves: {path}")
+        runs = [run for groups in rows.values() for runs in groups for run in runs]
+        output = pathlib.Path(harness.OUT.value, f"table_{game}")
+        qlda_jax.compare([run.workdir for run in runs if run.summary()], output)
+        print(f"\nThe table as CSV, Markdown and LaTeX, and the curves: {output}")
 
 
 if __name__ == "__main__":

@@ -26,13 +26,18 @@ class _Layers(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         x = jnp.tanh(x + self.param("bias", nn.initializers.zeros, x.shape[-1:]))
         for _ in range(self.num_layers - 1):
-            x = jnp.tanh(nn.Dense(x.shape[-1])(x))
+            x = jnp.tanh(nn.Dense(x.shape[-1], precision="highest")(x))
         return x
 
 
 def _embed(table: jax.Array, text: Bag) -> jax.Array:
     """A dense layer over the vocabulary, at the cost of the words present."""
-    return jnp.einsum("...w,...wh->...h", text.counts, table[text.words])
+    return jnp.einsum("...w,...wh->...h", text.counts, table[text.words], precision="highest")
+
+
+def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
+    """An accelerator's default precision would round Q by more than what counts as a tie."""
+    return jnp.dot(left, right, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Drrn(_Network):
     def q_values(self, params: Params, memory: Memory, view: Sides) -> tuple[jax.Array, None]:
         inputs = map(jnp.add, view, memory) if memory else view
         observation, actions = map(self._hidden, params["layers"], inputs)
-        return actions @ observation, None
+        return _dot(actions, observation), None
 
 
 class MaDqn(_Network):
@@ -94,7 +99,7 @@ class MaDqn(_Network):
         seen, tried = memory or (0, 0)
         x += _embed(params["observation"], view.observation) + seen
         outputs = jnp.pad(params["output"][:known], ((0, len(view.offered) - known), (0, 0)))
-        return (outputs + tried) @ jnp.append(self._hidden(params["layers"], x), 1.0), None
+        return _dot(outputs + tried, jnp.append(self._hidden(params["layers"], x), 1.0)), None
 
 
 class _Walker(nn.Module):
@@ -130,12 +135,16 @@ class Minerva(SizeSettings, Agent):
     def q_values(self, params: Params, memory: Memory, view: View) -> tuple[jax.Array, Any]:
         words, actions = params["words"], view.actions
         observation = _embed(words.observation, view.observation)
-        walked: Any = _Walker().apply(params["layers"], memory, observation)
+        with jax.default_matmul_precision("highest"):  # The LSTM takes no precision of its own.
+            walked: Any = _Walker().apply(params["layers"], memory, observation)
         carry, wish = walked
         if len(words.action) > 16 * actions.words.size:
-            return _embed(words.action, actions) @ wish, (carry, actions)
+            return _dot(_embed(words.action, actions), wish), (carry, actions)
         # One product with the whole vocabulary beats gathering a row for each of many actions.
-        return jnp.sum((words.action @ wish)[actions.words] * actions.counts, -1), (carry, actions)
+        return jnp.sum(_dot(words.action, wish)[actions.words] * actions.counts, -1), (
+            carry,
+            actions,
+        )
 
     def remember(self, params: Params, features: Any, choice: jax.Array) -> Memory:
         carry, actions = features

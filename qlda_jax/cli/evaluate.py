@@ -19,6 +19,7 @@ def define(values: flags.FlagValues) -> None:
         values, ["eval_episodes", "seed", "max_steps", "repeat_penalty"], defaults=False
     )
     options.define_policy(values)
+    options.define(values, "fold", str, "One of train, dev, test. [test; with --export: train]")
     options.define(
         values, "export", str, "A new .jsonl(.gz) file for the episodes, as logs for fit."
     )

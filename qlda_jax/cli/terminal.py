@@ -29,10 +29,11 @@ def say_score(score: dict[str, Any]) -> None:
     """Prints a return beside those of random and of the best possible play."""
     best, stderr = score["optimal_return"], score["return_stderr"]
     spread = "" if stderr is None else f" +/- {stderr:.2g}"
+    random_spread = f" +/- {own:.2g}" if (own := score.get("random_return_stderr")) else ""
     mean, count = score["return_mean"], score["eval_episodes"]
     say(f"Return         {mean:.4g}{spread} over {count:,} episodes")
     say(f"Best possible  {'unknown' if best is None else f'{best:.4g}'}")
-    say(f"Random play    {score['random_return']:.4g}")
+    say(f"Random play    {score['random_return']:.4g}{random_spread}")
     for name, value in score.items():  # The game's own.
         if not any(part in name for part in _PLAIN_SCORES):
             say(f"{name:18} {value:.3f}")

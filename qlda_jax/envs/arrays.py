@@ -12,7 +12,14 @@ import numpy as np
 from flax import struct
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.envs.protocol import ArrayGame, ArrayTurn, CompiledGame, Turn, check_attributes
+from qlda_jax.envs.protocol import (
+    RESETS,
+    ArrayGame,
+    ArrayTurn,
+    CompiledGame,
+    Turn,
+    check_attributes,
+)
 
 
 def luck_of(key: jax.Array) -> jax.Array:
@@ -40,6 +47,12 @@ class OwnGame(CompiledGame):
         self.max_steps = max_steps or game.max_steps
         check_attributes(self.max_steps, self.optimal_return)
         self.observations, self.actions = (_texts(game, n) for n in ("observations", "actions"))
+        self.folds = tuple(
+            fold
+            for fold in ("dev", "test")
+            if getattr(getattr(game, RESETS[fold]), "__func__", None)
+            is not getattr(ArrayGame, RESETS[fold])
+        )
         content = [self.observations, self.actions, str(game.version), game.max_steps]
         self.fingerprint = hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
@@ -50,7 +63,7 @@ class OwnGame(CompiledGame):
         try:
             first = jax.eval_shape(rules.reset, key)
             others = (
-                jax.eval_shape(rules.reset_test, key),
+                *(jax.eval_shape(getattr(rules, RESETS[fold]), key) for fold in self.folds),
                 jax.eval_shape(rules.step, first[0], 0, key),
             )
         except Exception as error:
@@ -79,6 +92,9 @@ class _OwnRules(struct.PyTreeNode):
     def reset(self, key: jax.Array) -> tuple[Any, ArrayTurn]:
         return self._checked(*self.game.reset(key))
 
+    def reset_dev(self, key: jax.Array) -> tuple[Any, ArrayTurn]:
+        return self._checked(*self.game.reset_dev(key))
+
     def reset_test(self, key: jax.Array) -> tuple[Any, ArrayTurn]:
         return self._checked(*self.game.reset_test(key))
 
@@ -103,14 +119,10 @@ class HostCopy:
     def __init__(self, game: CompiledGame, rules: Any) -> None:
         self._game, self._rules = game, jax.device_put(rules)
 
-    def reset(self, seed: int, method: str = "reset") -> Turn:
-        """Starts an episode."""
+    def reset(self, seed: int) -> Turn:
+        """Starts an episode of the training fold."""
         self._seed, self._time = seed, 0
-        return self._call(method)
-
-    def reset_test(self, seed: int) -> Turn:
-        """Starts an episode of the test fold."""
-        return self.reset(seed, "reset_test")
+        return self._call("reset")
 
     def step(self, index: int) -> Turn:
         """Takes the action at `index`."""

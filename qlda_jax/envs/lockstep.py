@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from qlda_jax.envs.protocol import Turn
+from qlda_jax.envs.protocol import RESETS, Turn
 from qlda_jax.envs.simulator import Command, Simulator
 
 
@@ -27,13 +27,17 @@ Chooser = Callable[[dict[int, Transcript]], Sequence[int]]
 
 
 def play_episodes(
-    simulator: Simulator, seeds: Sequence[int], choose: Chooser, num_copies: int, test: bool = False
+    simulator: Simulator,
+    seeds: Sequence[int],
+    choose: Chooser,
+    num_copies: int,
+    fold: str = "train",
 ) -> list[Transcript]:
     """Plays an episode per seed. A copy that finishes one starts the next without waiting."""
     episodes = [Transcript(number, seed, [], []) for number, seed in enumerate(seeds)]
     waiting = iter(episodes)
     playing: dict[int, Transcript] = {}
-    reset = "reset_test" if test else "reset"
+    reset = RESETS[fold]
     while True:
         free = [copy for copy in range(num_copies) if copy not in playing]
         starting = dict(zip(free, waiting, strict=False))

@@ -14,6 +14,8 @@ MAX_ACTIONS = 10_000
 MAX_STEPS = 10_000
 MAX_REWARD = 1e15
 MAX_CHARACTERS = 1_000_000
+# The method that starts an episode of each fold. A game without one starts it by `reset`.
+RESETS = {"train": "reset", "dev": "reset_dev", "test": "reset_test"}
 
 
 class Turn(NamedTuple):
@@ -35,7 +37,8 @@ class Turn(NamedTuple):
 class Game(Protocol):
     """One copy of a text game.
 
-    It may also have `max_steps`, `optimal_return`, `version`, `reset_test(seed)` and `close()`.
+    It may also have `max_steps`, `optimal_return`, `version`, `reset_dev(seed)`,
+    `reset_test(seed)` and `close()`.
     """
 
     def reset(self, seed: int) -> Turn:
@@ -80,6 +83,10 @@ class ArrayGame:
         """Takes the action at `choice` in the last turn's actions."""
         raise NotImplementedError("an ArrayGame needs step(state, choice, key)")
 
+    def reset_dev(self, key: Any) -> tuple[Any, ArrayTurn]:
+        """Starts an episode on which settings are compared."""
+        return self.reset(key)
+
     def reset_test(self, key: Any) -> tuple[Any, ArrayTurn]:
         """Starts an episode that scores the policy."""
         return self.reset(key)
@@ -91,6 +98,7 @@ class CompiledGame(abc.ABC):
     Attributes:
       fingerprint: Identifies the game when a run is resumed.
       repeats: Training episodes in a row that begin alike, so that each has others as a baseline.
+      folds: Those whose episodes begin otherwise than training's.
     """
 
     observations: Sequence[str]
@@ -99,6 +107,7 @@ class CompiledGame(abc.ABC):
     fingerprint: str
     optimal_return: float | None = None
     repeats = 1
+    folds: tuple[str, ...] = ()
 
     @property
     @abc.abstractmethod
@@ -154,6 +163,12 @@ def check_attributes(max_steps: Any, optimal_return: Any) -> None:
         raise QldaError(f"max_steps must be a whole number from 1 to {MAX_STEPS:,}")
     if optimal_return is not None and not is_reward(optimal_return):
         raise QldaError("optimal_return must be a finite number or None")
+
+
+def check_fold(fold: str) -> None:
+    """Raises unless `fold` names one."""
+    if fold not in RESETS:
+        raise QldaError(f"fold must be {' or '.join(RESETS)}, not {fold!r}")
 
 
 def is_reward(value: Any) -> bool:

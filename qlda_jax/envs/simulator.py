@@ -21,7 +21,7 @@ _LEAST_START_SECONDS = 60
 
 
 class Command(NamedTuple):
-    """A call of `reset`, `reset_test` or `step` on one copy."""
+    """A call of `step` or of one of `RESETS` on one copy."""
 
     copy: int
     method: str

@@ -13,6 +13,7 @@ from flax import struct
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Agent, Params
 from qlda_jax.data.episodes import NO_CHOICE, Episodes
+from qlda_jax.envs.protocol import check_fold
 from qlda_jax.learners.acting import Actor, Exploration
 from qlda_jax.learners.base import Experience, Learner, Metrics, is_off, unless_dry, with_rates
 from qlda_jax.learners.graph import Graph
@@ -212,15 +213,22 @@ class Algorithm(struct.PyTreeNode):
         state = state._replace(replay=state.replay + 1)
         return state, learning.summarize(state, _num_words(state), rounds)
 
-    @functools.partial(jax.jit, static_argnames="num_episodes")
-    def evaluate(self, state: State, key: jax.Array, num_episodes: int) -> jax.Array:
-        """Returns the greedy policy's undiscounted returns `[num_episodes]`, on the test fold."""
+    @functools.partial(jax.jit, static_argnames=("num_episodes", "fold"))
+    def evaluate(
+        self, state: State, key: jax.Array, num_episodes: int, fold: str = "test"
+    ) -> jax.Array:
+        """Returns the greedy policy's undiscounted returns `[num_episodes]`."""
+        check_fold(fold)
+        sizes = (num_episodes, num_episodes)
+        rollout = self.arena.play(self.policy(state), Exploration(), key, *sizes, fold=fold)
+        return rollout.padded(self.arena.max_steps).reward.sum(1)
+
+    def policy(self, state: State) -> Actor:
+        """Returns the agent with the parameters that act."""
         if state.kept:
             newest = state.best_replay == state.replay
             state = state._replace(params=optax.tree.where(newest, state.params, state.kept))
-        sizes = (num_episodes, num_episodes)
-        rollout = self.arena.play(self._actor(state), Exploration(), key, *sizes, test=True)
-        return rollout.padded(self.arena.max_steps).reward.sum(1)
+        return self._actor(state)
 
     def _actor(self, state: State) -> Actor:
         """Returns the agent as it stands, which reads only the words that it has met."""

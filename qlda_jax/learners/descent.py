@@ -119,7 +119,8 @@ def gradient_through_time(
 
     def linked(params: Params, memory: Memory, index: jax.Array, d_after: list) -> tuple:
         loss, (after, tally) = loss_fn(params, memory, index)
-        return loss + sum(map(jnp.vdot, _floats(after), d_after)), tally
+        pairs = zip(_floats(after), d_after, strict=True)
+        return loss + sum(jnp.vdot(*pair, precision="highest") for pair in pairs), tally
 
     def backward(done: jax.Array, carry: tuple) -> tuple:
         total, d_after, tallies = carry

@@ -14,7 +14,7 @@ from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import AgentState, Params
 from qlda_jax.data.episodes import NO_CHOICE
 from qlda_jax.envs.arrays import luck_of
-from qlda_jax.envs.protocol import ArrayTurn, CompiledGame
+from qlda_jax.envs.protocol import RESETS, ArrayTurn, CompiledGame
 from qlda_jax.learners.acting import Actor, Exploration
 from qlda_jax.learners.graph import Novelty
 from qlda_jax.learners.replay import Rollout
@@ -49,6 +49,7 @@ class Arena(struct.PyTreeNode):
     max_steps: int = struct.field(pytree_node=False)
     num_lanes: int = struct.field(pytree_node=False)
     repeats: int = struct.field(pytree_node=False)
+    folds: tuple[str, ...] = struct.field(pytree_node=False)
     parts: tuple[int, ...] = struct.field(pytree_node=False)  # The shape of an observation.
     num_actions: int = struct.field(pytree_node=False)
 
@@ -58,12 +59,16 @@ class Arena(struct.PyTreeNode):
         rules = jax.device_put(game.rules)
         _, turn = jax.eval_shape(lambda: rules.reset(jax.random.key(0)))
         shapes = (turn.observation.shape, len(turn.actions))
-        return cls(rules, game.max_steps, num_lanes, game.repeats, *shapes)
+        return cls(rules, game.max_steps, num_lanes, game.repeats, game.folds, *shapes)
 
     @property
     def most_episodes(self) -> int:
         """How many episodes can be recorded at once."""
         return MAX_SLOTS // ((self.max_steps + 1) * self.num_actions)
+
+    def own_fold(self, fold: str) -> str:
+        """Returns the fold whose episodes the game plays for this one."""
+        return fold if fold in self.folds else "train"
 
     def play(
         self,
@@ -74,9 +79,12 @@ class Arena(struct.PyTreeNode):
         count: Any,
         novelty: Novelty | None = None,
         match: Match | None = None,
-        test: bool = False,
+        fold: str | None = None,
     ) -> Rollout:
-        """Plays `count` episodes, into arrays with room for `num_episodes`."""
+        """Plays `count` episodes, into arrays with room for `num_episodes`.
+
+        With a `fold` they are for scoring, and each begins on its own.
+        """
         if num_episodes > self.most_episodes:
             size = f"episodes of {self.max_steps:,} steps and {self.num_actions:,} actions"
             raise QldaError(
@@ -87,7 +95,8 @@ class Arena(struct.PyTreeNode):
         numbers = jnp.arange(num_episodes)
         keys = jax.random.split(key, (num_episodes, self.max_steps + 1, 2))
         keys = keys[numbers - pairs * ((numbers >= pairs) & (numbers < 2 * pairs))]
-        reset, repeats = (self.rules.reset_test, 1) if test else (self.rules.reset, self.repeats)
+        reset = getattr(self.rules, RESETS[self.own_fold(fold or "train")])
+        repeats = 1 if fold else self.repeats
         starts = jax.vmap(reset)(keys[numbers // repeats, -1, 0])
 
         def step(actor: Actor, count: Any, lanes: _Lanes) -> tuple[_Lanes, tuple]:

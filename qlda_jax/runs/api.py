@@ -11,7 +11,7 @@ from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Agent
 from qlda_jax.data import export as exporting
 from qlda_jax.envs.catalog import DEFAULT_TIMEOUT, GameSource, is_data, name_of, open_game
-from qlda_jax.envs.protocol import CompiledGame
+from qlda_jax.envs.protocol import CompiledGame, check_fold
 from qlda_jax.learners.algorithm import Algorithm
 from qlda_jax.runs.config import Config, refuse_unused
 from qlda_jax.runs.directory import Record, RunDirectory
@@ -19,7 +19,7 @@ from qlda_jax.runs.games import scoring
 from qlda_jax.runs.games.arrays import build_algorithm
 from qlda_jax.runs.games.source import Playing
 from qlda_jax.runs.kinds import make_config
-from qlda_jax.runs.loop import Row, Workdir, conduct
+from qlda_jax.runs.loop import Row, Workdir, catch_up, conduct
 from qlda_jax.runs.parts import make_agent, make_learning
 from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.runs.snapshot import load_snapshot
@@ -62,7 +62,7 @@ def make_algorithm(game: GameSource, **settings: Any) -> Algorithm:
     `game` and `settings` are as for `train`, which calls the same `step`.
     """
     config, name = Config(**settings), name_of(game)
-    hosted = dict.fromkeys(("warm_start", "probe_share"), "make_algorithm")
+    hosted = dict.fromkeys(("warm_start", "probe_share", "curve_share"), "make_algorithm")
     refuse_unused([(config, settings, config.unused() | hosted)])
     with open_game(game, max_steps=config.max_steps) as opened:
         if not isinstance(opened, CompiledGame):
@@ -80,6 +80,7 @@ def evaluate(
     seed: int | None = None,
     max_steps: int | None = None,
     repeat_penalty: float | None = None,
+    fold: str | None = None,
     export: Workdir | None = None,
     random: bool = False,
     game_python: str | None = None,
@@ -90,8 +91,12 @@ def evaluate(
 
     A game that is code must be named here, even if it is the run's own. Settings left at None
     are the run's. `export` names a new file for the episodes, as logs that `fit` reads, and
-    `random` plays at random instead. Other keywords are those of `load`.
+    `random` plays at random instead. `fold` is `test`, or `train` for an export, unless it is
+    given. Other keywords are those of `load`.
     """
+    check_fold(fold := fold or ("train" if export else "test"))
+    if export and fold == "test":
+        raise QldaError("an export is for learning from, so it cannot hold the test fold")
     policy = load(workdir, **opening)
     changes: dict[str, Any] = {
         "eval_episodes": eval_episodes,
@@ -107,7 +112,7 @@ def evaluate(
         game or own_game(workdir), game_python, game_timeout, config.max_steps
     ) as opened:
         player = scoring.make_player(opened, config, policy.agent, policy.state)
-        score = scoring.score(player, random, write)
+        score = scoring.score(player, fold, random, write)
     score.pop("exhibits", None)
     return score
 
@@ -133,6 +138,7 @@ def load(
         raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
     config = trusted_config(directory, record, agent=agent, tokenizer=tokenizer)
     q_function = make_agent(config)
+    catch_up(directory)
     if not (state := load_snapshot(directory, config, q_function)):
         raise QldaError(f"{directory.path}: the run has no checkpoint yet")
     if vectors:

@@ -88,6 +88,11 @@ class GameSettings:
     probe_share: float = setting(
         0.2, "Steps that gather the findings, as a share of those trained on; 0 is none.", most=1000
     )
+    curve_share: float = setting(
+        0.1,
+        "Greedy dev episodes after each replay, as a share of its own; 0 is none.",
+        most=1000,
+    )
     warm_start: str = setting("", "A run whose parameters this one starts from.")
 
 

@@ -25,7 +25,7 @@ SWEEP_FILE = "sweep.json"
 _OTHER_FILES = (SWEEP_FILE, "rejected.csv", "segments.csv")
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
-_FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share")
+_FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share", "curve_share", "patience")
 SIGNATURE = "Made by qlda-jax."  # In every report.
 _FIGURES = re.compile(r"(curve|values|chain|(good|bad|play|slip|high|low)_\d)\.(svg|png)")
 
@@ -118,9 +118,8 @@ class RunDirectory:
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
                 raise QldaError("legs must be a list of replay counts that ends with num_replays")
-            return Record(
-                kind, config, str(data.get("game")), data["game_fingerprint"], legs, version
-            )
+            fingerprint = migration.fingerprint(data)
+            return Record(kind, config, str(data.get("game")), fingerprint, legs, version)
 
     def read_summary(self) -> dict[str, Any] | None:
         """Reads summary.json, if the run has finished."""
@@ -197,6 +196,9 @@ class RunDirectory:
                 "Repeat its settings to resume it, or choose another directory"
             )
         legs = sorted({*held.legs, *wanted.legs})
+        if legs != held.legs and self.summary.exists() and (done := len(self.read_metrics())):
+            # The new leg begins where the run ended, which may have been early.
+            legs = sorted({*(leg for leg in held.legs if leg < done), done, *wanted.legs})
         return dataclasses.replace(wanted, legs=legs, format_version=held.format_version)
 
     def _write_record(self, record: Record) -> None:

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import contextvars
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,8 @@ from qlda_jax.runs.tensorboard import logging_to
 Workdir = str | os.PathLike[str]
 Row = dict[str, Any]
 State = Any  # Immutable, with `metrics`: a row per finished replay.
+# The run whose listeners this thread is calling.
+_LISTENED: contextvars.ContextVar[Run | None] = contextvars.ContextVar("listened", default=None)
 
 
 class Trainer(abc.ABC):
@@ -45,6 +48,10 @@ class Trainer(abc.ABC):
     @abc.abstractmethod
     def conclude(self, state: State, directory: RunDirectory) -> Row:
         """Returns the final scores. Tables for the report may be among them, as `exhibits`."""
+
+    def dev_scores(self, state: State, summary: Row) -> Row:
+        """Returns what `summary` lacks for a sweep to compare settings without the test fold."""
+        return {}
 
     def follow_up(self, state: State, directory: RunDirectory) -> None:
         """Adds to a finished run whatever it lacks that only the report needs."""
@@ -102,16 +109,25 @@ class Run:
     def next_schedule(self) -> range | None:
         """Returns the schedule of the next replay, if one is left, and outdates the results."""
         done = len(self.state.metrics)
-        if done >= self.record.config.num_replays or self.trainer.is_over(self.state):
+        if done >= self.record.config.num_replays:
+            return None
+        schedule = self.record.schedule_of(done)
+        if self.trainer.is_over(self.state) and not self._has_patience(done - schedule.start):
             return None
         self.directory.outdate()
-        return self.record.schedule_of(done)
+        return schedule
+
+    def _has_patience(self, num_done: int) -> bool:
+        """Each leg has its own, or a run that stopped early could never be extended."""
+        has_ended = num_done and self.directory.summary.exists()
+        return num_done < getattr(self.record.config, "patience", 0) and not has_ended
 
     def advance(self, state: State) -> None:
         """Takes the state after a replay."""
         self.state = state
-        for listener in self.listeners:
-            listener(state.metrics[-1])
+        with _LISTENED.set(self):
+            for listener in self.listeners:
+                listener(state.metrics[-1])
         if time.perf_counter() >= self._due:
             self.save()
 
@@ -123,7 +139,7 @@ class Run:
                 self.trainer.save(self.state, self.directory)
             self._due = time.perf_counter() + self.seconds_between_checkpoints
 
-    def finish(self) -> Row:
+    def finish(self, scores_dev: bool = False) -> Row:
         """Trains through whatever replays are left, and returns the summary."""
         while schedule := self.next_schedule():
             with at(self.directory.path):
@@ -131,14 +147,18 @@ class Run:
             self.advance(state)
         self.save()
         directory, rows = self.directory, self.state.metrics
-        if not ((summary := directory.read_summary()) and self.trainer.still_holds(summary)):
+        stored = directory.read_summary()
+        summary = stored if stored and self.trainer.still_holds(stored) else {}
+        dev = self.trainer.dev_scores(self.state, summary) if scores_dev else {}
+        if not summary:
             summary = self.trainer.conclude(self.state, directory)
             if tables := summary.pop("exhibits", None):
                 files.write_json(directory.exhibits, {"exhibits": tables})
             summary |= {n: sum(row[n] for row in rows) for n in ("trained_steps", "update_seconds")}
             summary["wall_seconds"] = time.perf_counter() - self._started
             directory.discard_report()
-            files.write_json(directory.summary, summary)
+        if dev or summary is not stored:
+            files.write_json(directory.summary, summary := summary | dev)
         self.trainer.follow_up(self.state, directory)
         return summary
 
@@ -176,6 +196,12 @@ def conduct(source: Source, workdir: Workdir, settings: Mapping[str, Any], *opti
         refuse_unused([(config, settings, source.unused(config))])
     with open_run(source, workdir, config, *options) as run:
         return run.finish()
+
+
+def catch_up(directory: RunDirectory) -> None:
+    """Inside a run's `on_replay`, saves that run, so that its newest checkpoint is that replay."""
+    if (run := _LISTENED.get()) and run.directory.path.resolve() == directory.path.resolve():
+        run.save()
 
 
 def all_finite(*trees: Any) -> bool:

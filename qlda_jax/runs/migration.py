@@ -29,6 +29,13 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return _IMPLIED.get(stored["format_version"], {}) | dict(stored)
 
 
+def fingerprint(stored: Mapping[str, Any]) -> str:
+    """Returns a run's fingerprint. That of a graph did not say which fold scored it."""
+    game, own, fold = str(stored.get("game")), str(stored["game_fingerprint"]), ":fold=dev"
+    on_dev = game.startswith("kg:") and game.endswith(fold)
+    return own.removesuffix(fold) + fold if on_dev else own
+
+
 def inherited(config: Any, version: int) -> dict[str, Any]:
     """Returns the settings that a run's own command lacks, as their defaults have changed."""
     names = (*_IMPLIED.get(version, ()), *_CHANGED.get(version, ()))

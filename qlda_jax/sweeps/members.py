@@ -33,6 +33,7 @@ class Training:
     source_of: Callable[[Member], Source]
     tensorboard: bool = False
     on_replay: Callable[[Member, Row], None] = lambda member, row: None
+    scores_dev: bool = False
     failures: dict[pathlib.Path, str] = dataclasses.field(default_factory=dict)
 
     def run_all(
@@ -85,7 +86,7 @@ class Training:
                         )
                 for run in (run for run in runs if run.directory.path not in self.failures):
                     with self._guard(run.directory.path):
-                        run.finish()
+                        run.finish(self.scores_dev)
         finally:
             for workdir in self.failures.keys() & {member.workdir for member in members}:
                 # The lock keeps this out of a directory in which another process is training.

@@ -91,14 +91,15 @@ def fit_words(
     def read(text: Bag) -> tuple[jax.Array, jax.Array]:
         evidence = evidence_of(topics, text)
         theta = descend(evidence, jnp.ones(num_topics), how)
-        return theta, text.counts / (theta @ evidence.emission + _TINY)
+        return theta, text.counts / (jnp.dot(theta, evidence.emission, precision="highest") + _TINY)
 
     theta, ratios = jax.lax.map(read, texts, batch_size=math.gcd(len(texts.words), _TEXTS_AT_ONCE))
     found = topics * jnp.zeros_like(topics).at[texts.words].add(theta[:, None] * ratios[..., None])
     met = found.sum(1, keepdims=True)
     voiced = _shares(weights.voice[:, None] * found + met * _SPREAD / num_topics)
     # A word outside the sample keeps its shares.
-    rows = jnp.where(met > 0, voiced, _shares(topics * jnp.dot(weights.mass, voiced)))
+    sizes = jnp.dot(weights.mass, voiced, precision="highest")
+    rows = jnp.where(met > 0, voiced, _shares(topics * sizes))
     fitted = _shares(weights.mass[:, None] * rows, axis=0)
     return topics + rate * jnp.where(fitted.any(0), fitted - topics, 0)
 

@@ -36,7 +36,7 @@ def test_express_repeats_by_seed_and_keeps_its_folds_apart(express):
     with open_game("twx:twc:numLocations=1,includeDoors=0", max_steps=3) as game:
         train = play_episodes(game, range(60), random_chooser(), 4)
         assert train == play_episodes(game, range(60), random_chooser(), 1)
-        test = play_episodes(game, range(60), random_chooser(), 4, test=True)
+        test = play_episodes(game, range(60), random_chooser(), 4, "test")
     assert train[0].turns[0].text.startswith("Your task is")
     assert min(len(objects(train)), len(objects(test))) > 10
     assert objects(train).isdisjoint(objects(test))

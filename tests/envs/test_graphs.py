@@ -12,6 +12,7 @@ from qlda_jax.data.export import decisions
 from qlda_jax.envs.graphs import scores as link_scores
 from qlda_jax.envs.graphs.game import open_graph
 from qlda_jax.learners.rollout import Arena
+from qlda_jax.runs.games.players import Sample
 
 
 def write_graph(folder, **folds):
@@ -34,7 +35,7 @@ def test_walks_are_offered_the_edges_that_the_triples_allow(tmp_path):
     lines = [[" ".join(triple) for triple in own] for own in (triples, held_out.values())]
     player = walker(write_graph(tmp_path, train=lines[0], test=lines[1], graph=lines[0]), 3)
     assert len(held_out) == len(sorted(triples)[::7])
-    for row in decisions(player.play(qlda_jax.Exploration(1.0), 256, rng)):
+    for row in decisions(player.play(qlda_jax.Exploration(1.0), Sample("test", 0, 256))):
         source, relation, here = (word.split("_")[1] for word in row["observation"].split())
         rivals = {o for s, r, o in known if (s, r) == (source, relation) and row["step"] == 2}
         expected = {f"via_{r} to_{o}" for s, r, o in known if s == here and o not in rivals}

@@ -11,6 +11,7 @@ import qlda_jax
 from experiments import generate
 from qlda_jax.envs.simulator import simulator_of
 from qlda_jax.envs.stories.solver import solve
+from qlda_jax.runs.games.players import Sample
 
 
 def train(folder, story, **settings):
@@ -24,7 +25,7 @@ def test_random_rollouts_have_the_solvers_return(on_device):
     data["passages"]["0.0"]["reward"] = 5
     story = story_of(data)
     player = untrained_player(story if on_device else simulator_of("maze", story), num_topics=2)
-    episodes = player.play(qlda_jax.Exploration(1.0), 3001, np.random.default_rng(0)).episodes
+    episodes = player.play(qlda_jax.Exploration(1.0), Sample("test", 0, 3001)).episodes
     assert len(episodes.length) == 3001
     assert set(episodes.length[episodes.cut_off]) == {5}
     margin = 4 * episodes.returns.std() / np.sqrt(3001)

@@ -33,6 +33,10 @@ class Bridge:
         """Starts one of the training games."""
         return self._reset(seed, "train")
 
+    def reset_dev(self, seed: int) -> tuple[str, list[str], float]:
+        """Starts one of the games for tuning."""
+        return self._reset(seed, "dev")
+
     def reset_test(self, seed: int) -> tuple[str, list[str], float]:
         """Starts one of the held-out games."""
         return self._reset(seed, self._test_fold)

@@ -60,7 +60,7 @@ class Copies(object):
             random.seed(now)
             if "numpy.random" in sys.modules:
                 sys.modules["numpy.random"].seed(random.getrandbits(32))
-        if method == "reset_test" and not hasattr(self._games[copy], method):
+        if method != "step" and not hasattr(self._games[copy], method):
             method = "reset"
         return getattr(self._games[copy], method)(argument)
 
@@ -93,15 +93,29 @@ def _die_with_parent(parent):
     os.killpg(0, signal.SIGKILL)
 
 
+def _exchange(reply, requests, replies):
+    # type: (str, Any, Any) -> bytes
+    """Sends a reply, and returns the next request: none if the trainer has hung up."""
+    try:
+        replies.write(reply.encode("ascii") + b"\n")
+        replies.flush()
+        return requests.readline()
+    except EnvironmentError:
+        return b""
+
+
 def main(descriptor, parent):
     # type: (int, int) -> None
     """Answers requests on a socket: first which game to open, then lists of commands."""
+    # A scheduler signals every process of a job. The trainer saves, and then ends this one.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    signal.siginterrupt(signal.SIGTERM, False)
     watchdog = threading.Thread(target=_die_with_parent, args=(parent,))
     watchdog.daemon = True
     watchdog.start()
     requests, replies = os.fdopen(descriptor, "rb"), os.fdopen(os.dup(descriptor), "wb")
-    copies = None
-    for line in iter(requests.readline, b""):
+    copies, line = None, requests.readline()
+    while line.endswith(b"\n"):
         request = json.loads(line)
         try:
             if copies is None:
@@ -114,8 +128,7 @@ def main(descriptor, parent):
             reply = json.dumps({"result": result}, default=_plain)
         except Exception:
             reply = json.dumps({"error": describe_error()})
-        replies.write(reply.encode("ascii") + b"\n")
-        replies.flush()
+        line = _exchange(reply, requests, replies)
     try:
         if copies is not None:
             copies.close()

@@ -20,6 +20,7 @@ from qlda_jax.envs.graphs.search import search
 from qlda_jax.envs.graphs.triples import KnowledgeGraph, read_graph
 from qlda_jax.envs.protocol import CompiledGame
 
+DEV_SUFFIX = ":fold=dev"
 _NUM_PROBES = 200
 _MOSTLY = 0.98
 _SOFTENING = 1.5  # On the temperature while ranking, so that more paths have a say.
@@ -32,7 +33,9 @@ class KnowledgeGame(CompiledGame):
     repeats = 8
 
     def __init__(self, graph: KnowledgeGraph, fold: str, max_steps: int = 0) -> None:
-        self.graph, self.fold, self.fingerprint = graph, fold, graph.digest
+        self.graph, self.fold = graph, fold
+        self.fingerprint = graph.digest + DEV_SUFFIX * (fold == "dev")
+        self.folds = ("dev", "test") if "dev" in graph.queries else ("test",)
         self.max_steps = max_steps or _path_length(graph)
         entities, relations = _as_words(graph.entities), _as_words(graph.relations)
         roles = (("from", entities), ("ask", relations), ("at", entities))
@@ -50,8 +53,11 @@ class KnowledgeGame(CompiledGame):
             first = np.searchsorted(known, own)
             return np.column_stack([queries, first, np.searchsorted(known, own, "right") - first])
 
-        train, test = (with_answers(graph.queries[fold]) for fold in ("train", self.fold))
-        tables: Any = (graph.edges, graph.first_edge, self._edge_text, train, test)
+        train, dev, test = (
+            with_answers(graph.queries.get(fold, graph.queries["train"]))
+            for fold in ("train", "dev", self.fold)
+        )
+        tables: Any = (graph.edges, graph.first_edge, self._edge_text, train, dev, test)
         most = int(np.diff(graph.first_edge).max()), int(train[:, 4].max())
         return GraphRules(*tables, num_relations, self.max_steps, *most)  # type: ignore[call-arg]
 
@@ -76,8 +82,8 @@ class KnowledgeGame(CompiledGame):
 
 def open_graph(name: str, max_steps: int = 0) -> KnowledgeGame:
     """Opens `FOLDER`, or `FOLDER:fold=dev` to be scored on the dev queries."""
-    fold = "dev" if name.endswith(":fold=dev") else "test"
-    graph = read_graph(pathlib.Path(name.removesuffix(":fold=dev")).expanduser())
+    fold = "dev" if name.endswith(DEV_SUFFIX) else "test"
+    graph = read_graph(pathlib.Path(name.removesuffix(DEV_SUFFIX)).expanduser())
     if fold not in graph.queries:
         raise QldaError("the folder has no dev.txt")
     return KnowledgeGame(graph, fold, max_steps)

@@ -32,7 +32,8 @@ class GraphRules(struct.PyTreeNode):
     first_edge: jax.Array  # [E + 1]
     edge_text: jax.Array  # [M]
     train: jax.Array  # [Q, 5]
-    test: jax.Array  # [Q', 5]
+    dev: jax.Array  # [Q', 5]
+    test: jax.Array  # [Q'', 5]
     num_relations: int = struct.field(pytree_node=False)
     num_steps: int = struct.field(pytree_node=False)
     most_edges: int = struct.field(pytree_node=False)
@@ -46,6 +47,10 @@ class GraphRules(struct.PyTreeNode):
     def reset(self, key: jax.Array) -> tuple[Walk, ArrayTurn]:
         """Asks a training query."""
         return self.ask(jax.random.choice(key, self.train))
+
+    def reset_dev(self, key: jax.Array) -> tuple[Walk, ArrayTurn]:
+        """Asks a query for tuning."""
+        return self.ask(jax.random.choice(key, self.dev))
 
     def reset_test(self, key: jax.Array) -> tuple[Walk, ArrayTurn]:
         """Asks a held-out query."""

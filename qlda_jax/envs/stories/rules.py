@@ -34,10 +34,6 @@ class StoryRules(NamedTuple):
         """Starts an episode."""
         return self._follow(0, key)
 
-    def reset_test(self, key: jax.Array) -> tuple[jax.Array, ArrayTurn]:
-        """A story has no test fold."""
-        return self.reset(key)
-
     def step(
         self, state: jax.Array, choice: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, ArrayTurn]:

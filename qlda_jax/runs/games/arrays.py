@@ -5,19 +5,21 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from qlda_jax._util.compiling import Compiled
+from qlda_jax.data.episodes import Episodes
 from qlda_jax.envs.protocol import CompiledGame
+from qlda_jax.learners.acting import Actor
 from qlda_jax.learners.algorithm import Algorithm, Learning, State
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.learners.rollout import Arena
 from qlda_jax.learners.texts import game_texts
 from qlda_jax.runs.config import Config
-from qlda_jax.runs.games.players import with_texts
+from qlda_jax.runs.games.players import Sample, compile_play, greedy_of, play_arena, with_texts
 from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.loop import Row
 from qlda_jax.runs.snapshot import Sizes, Snapshot, resized
@@ -28,6 +30,7 @@ from qlda_jax.text.tokens import make_tokenizer
 _MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
 _NO_WORDS: Sides[Iterable[str]] = Sides((), ())
 _init, _step = Compiled(Algorithm.init), Compiled(Algorithm.step)
+_policy = Compiled(Algorithm.policy)
 
 
 def build_algorithm(
@@ -74,11 +77,20 @@ class ArrayTrainer(GameTrainer):
     def step(self, progress: Progress, schedule: range) -> Progress:
         started, bounds = time.perf_counter(), np.array([schedule.start, schedule.stop], np.int32)
         state = progress.get()._replace(schedule=bounds)
-        state, metrics = self.timer(_step, self.algorithm, state)
         if not progress.metrics and threading.current_thread() is threading.main_thread():
-            # Scoring compiles on another core, while training goes on.
-            threading.Thread(target=self.player(progress).compile).start()  # type: ignore[attr-defined]
-        return Progress(lambda: state, self.next_rows(progress.metrics, metrics, started))
+            # Scoring compiles on another core, while the step does.
+            arguments = (self.algorithm.arena, self._actor(state))
+            threading.Thread(target=compile_play, args=arguments).start()
+        state, metrics = self.timer(_step, self.algorithm, state)
+        rows = self.next_rows(progress.metrics, metrics, started)
+        return Progress(lambda: state, self.with_curve(rows, functools.partial(self.play, state)))
+
+    def play(self, state: State, sample: Sample) -> Episodes:
+        """Plays the greedy policy where it is, without a snapshot."""
+        return play_arena(self.algorithm.arena, self._actor(state), greedy_of(self.config), sample)
+
+    def _actor(self, state: State) -> Actor:
+        return _policy(self.algorithm, policy_part(state))
 
     def snapshot(self, progress: Progress) -> Snapshot:
         state, algorithm = progress.get(), self.algorithm
@@ -128,6 +140,12 @@ class ArrayTrainer(GameTrainer):
             kept=resized(snapshot.kept or snapshot.params, fresh.kept),
             word_rows=Sides(*map(rows, self._words, snapshot.corpora, algorithm.num_words)),
         )
+
+
+def policy_part(state: State) -> State:
+    """Leaves out what only learning needs."""
+    learning: dict[str, Any] = dict.fromkeys(("learner_state", "key", "schedule", "buffer"))
+    return state._replace(**learning)
 
 
 def _parts_of(text: str, ids: dict[str, int], count: int) -> list[int] | None:

@@ -15,7 +15,7 @@ from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.learners.graph import Novelty
 from qlda_jax.learners.texts import hash_texts
-from qlda_jax.runs.games.players import Player
+from qlda_jax.runs.games.players import Player, Sample
 from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at
 from qlda_jax.text.bags import Sides, capacity
 from qlda_jax.text.corpus import Corpus
@@ -26,8 +26,9 @@ _MOST_RANDOM_EPISODES = 1000
 class HostPlayer(Player):
     """Plays a simulator's copies in lockstep."""
 
-    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
-        return _played(self.transcripts(exploration, _seeds(rng, num_episodes, True), test=True))
+    def play(self, exploration: Exploration, sample: Sample) -> Played:
+        seeds = _seeds(sample.generator(), sample.size, sample.fold)
+        return _played(self.transcripts(exploration, seeds, fold=sample.fold))
 
     def explore(
         self,
@@ -38,18 +39,17 @@ class HostPlayer(Player):
         num_pairs: int,
     ) -> Played:
         """Plays a round of training, which begins with a `Match` against the kept parameters."""
-        seeds, snapshot = _seeds(rng, num_episodes - num_pairs, test=False), self.snapshot
+        seeds, snapshot = _seeds(rng, num_episodes - num_pairs, "train"), self.snapshot
         rival = self.transcripts(Exploration(), seeds[:num_pairs], params=snapshot.kept)
         own = self.transcripts(
             exploration, seeds, params=snapshot.params, novelty=novelty, num_greedy=num_pairs
         )
         return _played(rival + own)
 
-    def bounds(
-        self, rng: np.random.Generator, num_episodes: int
-    ) -> tuple[np.ndarray, float | None]:
-        seeds = _seeds(rng, min(num_episodes, _MOST_RANDOM_EPISODES), test=True)
-        episodes = play_episodes(self.game, seeds, random_chooser(), self.config.num_copies, True)
+    def bounds(self, sample: Sample) -> tuple[np.ndarray, float | None]:
+        seeds = _seeds(sample.generator(), sample.size, sample.fold)[:_MOST_RANDOM_EPISODES]
+        lanes = self.config.num_copies
+        episodes = play_episodes(self.game, seeds, random_chooser(), lanes, sample.fold)
         return np.array([own.total_reward for own in episodes]), self.game.optimal_return
 
     def transcripts(
@@ -57,7 +57,7 @@ class HostPlayer(Player):
         exploration: Exploration,
         seeds: list[int],
         *,
-        test: bool = False,
+        fold: str = "train",
         forced: Mapping[tuple[int, int], int] = {},
         params: Params | None = None,
         novelty: Novelty | None = None,
@@ -90,7 +90,7 @@ class HostPlayer(Player):
             return chosen.tolist()
 
         rule = jax.device_put(jax.tree.map(np.float32, exploration._replace(bonus=None)))
-        return play_episodes(self.game, seeds, choose, num_lanes, test)
+        return play_episodes(self.game, seeds, choose, num_lanes, fold)
 
 
 class HostRollouts(Rollouts):
@@ -116,9 +116,9 @@ class HostRollouts(Rollouts):
         return episodes, np.array(endings)
 
 
-def _seeds(rng: np.random.Generator, count: int, test: bool) -> list[int]:
-    """Training and evaluation draw from different halves of the seeds, so they never share one."""
-    return (rng.integers(2**30, size=count) + test * 2**30).tolist()
+def _seeds(rng: np.random.Generator, count: int, fold: str) -> list[int]:
+    """The test fold has the upper half of the seeds, so it shares none with another."""
+    return (rng.integers(2**30, size=count) + (fold == "test") * 2**30).tolist()
 
 
 def view_turns(

@@ -80,7 +80,10 @@ class OutsideTrainer(GameTrainer):
             snapshot.num_known,
             jax.tree.map(lambda *x: np.array(x), *rounds),
         )
-        return snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, started))
+        snapshot = snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, started))
+        scorer = self.player(snapshot)
+        rows = self.with_curve(snapshot.metrics, lambda own: scorer.play(scorer.greedy, own)[0])
+        return snapshot.with_metrics(rows)
 
     def _novelty(self, snapshot: Snapshot) -> Novelty:
         if not len(snapshot.replay.length):

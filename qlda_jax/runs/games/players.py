@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,6 +21,19 @@ from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Sides
 
 _EPISODES_AT_ONCE = 256
+_STREAMS = {"test": 2, "dev": 4, "train": 5}  # Of one seed. Training has 0, and findings have 3.
+
+
+class Sample(NamedTuple):
+    """Fresh episodes of a fold. They are the same whoever plays them."""
+
+    fold: str
+    seed: int
+    size: int
+
+    def generator(self) -> np.random.Generator:
+        """Returns the source of their chance, at its start."""
+        return np.random.default_rng([self.seed, _STREAMS[self.fold]])
 
 
 @dataclasses.dataclass
@@ -35,17 +48,15 @@ class Player(abc.ABC):
     @property
     def greedy(self) -> Exploration:
         """The final policy."""
-        return Exploration(repeat_penalty=self.config.repeat_penalty)
+        return greedy_of(self.config)
 
     @abc.abstractmethod
-    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
-        """Plays fresh episodes, of the game's test fold if it has one."""
+    def play(self, exploration: Exploration, sample: Sample) -> Played:
+        """Plays fresh episodes."""
 
     @abc.abstractmethod
-    def bounds(
-        self, rng: np.random.Generator, num_episodes: int
-    ) -> tuple[np.ndarray | float, float | None]:
-        """Returns random play's exact mean return or a sample, and the best possible if known."""
+    def bounds(self, sample: Sample) -> tuple[np.ndarray | float, float | None]:
+        """Returns random play's exact mean return or its returns, and the best one if known."""
 
     def assess(self) -> dict[str, Any]:
         """Returns the game's own scores of the policy."""
@@ -63,34 +74,46 @@ class ArrayPlayer(Player):
         own = Texts.of(texts, corpora, widths)
         return jax.device_put(Actor(self.agent, self.snapshot.policy_params, own))
 
-    def compile(self) -> None:
-        """Makes a later `play` quick."""
-        _record.ready(*self._arguments(self.greedy), 0, 0)
+    def play(self, exploration: Exploration, sample: Sample) -> Played:
+        arena = Arena.of(self.game, self.config.num_copies)
+        return with_texts(self.game, play_arena(arena, self.actor, exploration, sample))
 
-    def play(self, exploration: Exploration, num_episodes: int, rng: np.random.Generator) -> Played:
-        arguments, parts = self._arguments(exploration), []
-        for start in range(0, num_episodes, arguments[0]):
-            seed, count = int(rng.integers(2**31)), min(arguments[0], num_episodes - start)
-            parts.append(
-                Episodes.from_padded(*jax.device_get(_record.timed(*arguments, seed, count)[0]))
-            )
-        return with_texts(self.game, Episodes.join(parts))
-
-    def bounds(
-        self, rng: np.random.Generator, num_episodes: int
-    ) -> tuple[np.ndarray | float, float | None]:
+    def bounds(self, sample: Sample) -> tuple[np.ndarray | float, float | None]:
         random, best = self.game.bounds()
         if random is not None:
             return random, best
-        return self.play(Exploration(BLIND), num_episodes, rng).episodes.returns, best
+        return self.play(Exploration(BLIND), sample).episodes.returns, best
 
     def assess(self) -> dict[str, Any]:
         return self.game.assess(self.actor, self.config.temperature)
 
-    def _arguments(self, exploration: Exploration) -> tuple[int, Arena, Actor, Exploration]:
-        arena = Arena.of(self.game, self.config.num_copies)
-        room = min(max(_EPISODES_AT_ONCE, arena.num_lanes), arena.most_episodes)
-        return room, arena, self.actor, exploration
+
+def greedy_of(config: Config) -> Exploration:
+    """Returns how a run's policy plays when it is scored."""
+    return Exploration(repeat_penalty=config.repeat_penalty or None)
+
+
+def play_arena(arena: Arena, actor: Actor, exploration: Exploration, sample: Sample) -> Episodes:
+    """Plays on the device. The episodes do not depend on the number of lanes."""
+    room, rng, parts = _room(arena), sample.generator(), []
+    arguments = (arena.own_fold(sample.fold), arena, actor, exploration)
+    for start in range(0, sample.size, room):
+        played, _ = _record.timed(
+            *arguments, int(rng.integers(2**31)), min(room, sample.size - start)
+        )
+        parts.append(Episodes.from_padded(*jax.device_get(played)))
+    episodes = Episodes.join(parts)
+    return episodes._replace(reward=as_written(episodes.reward))
+
+
+def compile_play(arena: Arena, actor: Actor) -> None:
+    """Makes a later greedy `play_arena` quick."""
+    for fold in ("dev", "test"):
+        _record.ready(arena.own_fold(fold), arena, actor, Exploration(), 0, 0)
+
+
+def _room(arena: Arena) -> int:
+    return min(_EPISODES_AT_ONCE, arena.most_episodes)
 
 
 def with_texts(game: CompiledGame, episodes: Episodes) -> Played:
@@ -105,7 +128,7 @@ def with_texts(game: CompiledGame, episodes: Episodes) -> Played:
 
 @compiled(num_static=1)
 def _record(
-    room: int, arena: Arena, actor: Actor, exploration: Exploration, seed: int, count: int
+    fold: str, arena: Arena, actor: Actor, exploration: Exploration, seed: int, count: int
 ) -> Any:
-    rollout = arena.play(actor, exploration, jax.random.key(seed), room, count, test=True)
+    rollout = arena.play(actor, exploration, jax.random.key(seed), _room(arena), count, fold=fold)
     return rollout.length, rollout.padded(arena.max_steps)

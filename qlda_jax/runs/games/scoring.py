@@ -15,13 +15,13 @@ from qlda_jax.envs.stories.story import Story
 from qlda_jax.learners.acting import BLIND
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.host import HostPlayer, HostRollouts
-from qlda_jax.runs.games.players import ArrayPlayer, Player
+from qlda_jax.runs.games.players import ArrayPlayer, Player, Sample
 from qlda_jax.runs.probing.probe import probe
 from qlda_jax.runs.probing.rollouts import Rollouts
 from qlda_jax.runs.probing.stories import StoryRollouts
 from qlda_jax.runs.snapshot import Snapshot
 
-_EVALUATE, _PROBE = 2, 3  # Random streams of one seed, apart from that of training.
+_PROBE = 3  # A random stream of one seed, apart from those of training and scoring.
 _FALSE_PRAISE = 0.01  # The chance that random play is said to beat itself.
 
 
@@ -35,36 +35,53 @@ def make_player(
 
 
 def score(
-    player: Player, random: bool = False, on_played: Callable[[Played], None] | None = None
+    player: Player,
+    fold: str = "test",
+    random: bool = False,
+    on_played: Callable[[Played], None] | None = None,
 ) -> dict[str, Any]:
     """Scores the greedy policy, or a random one, on fresh episodes."""
-    rng, count = np.random.default_rng([player.config.seed, _EVALUATE]), player.config.eval_episodes
-    played = player.play(player.greedy._replace(temperature=BLIND * random), count, rng)
+    sample = Sample(fold, player.config.seed, count := player.config.eval_episodes)
+    played = player.play(player.greedy._replace(temperature=BLIND * random), sample)
     if on_played:
         on_played(played)
-    random_returns, optimal_return = player.bounds(rng, count)
+    random_returns, optimal_return = player.bounds(sample)
     episodes, returns = played.episodes, played.episodes.returns
     return {
-        "return_mean": math.fsum(returns) / count,
-        "return_stderr": float(returns.std(ddof=1)) / math.sqrt(count) if count > 1 else None,
+        **_mean_return(returns),
         "random_return": float(np.mean(random_returns)),
+        "random_return_stderr": _stderr(random_returns) if np.ndim(random_returns) else 0.0,
         "beats_random": _is_higher(returns, random_returns),
         "optimal_return": optimal_return,
         "eval_episodes": count,
         "episode_steps_mean": float(np.sum(episodes.choice != NO_CHOICE) / count),
         "cut_off_share": float(episodes.cut_off.mean()),
-        **({} if random else player.assess()),
+        **(player.assess() if fold == "test" and not random else {}),
     }
 
 
+def dev_score(player: Player) -> dict[str, Any]:
+    """Scores the greedy policy on the dev fold."""
+    sample = Sample("dev", player.config.seed, player.config.eval_episodes)
+    scores = _mean_return(player.play(player.greedy, sample).episodes.returns)
+    return {f"dev_{name}": value for name, value in scores.items()}
+
+
+def _mean_return(returns: np.ndarray) -> dict[str, Any]:
+    return {"return_mean": math.fsum(returns) / len(returns), "return_stderr": _stderr(returns)}
+
+
+def _stderr(returns: Any) -> float | None:
+    return float(returns.std(ddof=1)) / math.sqrt(len(returns)) if len(returns) > 1 else None
+
+
 def _is_higher(returns: np.ndarray, other: np.ndarray | float) -> bool:
-    """Whether the mean is clearly above that of another sample, or above an exact one."""
-    samples = [own for own in (returns, other) if isinstance(own, np.ndarray)]
-    if (fewest := min(map(len, samples))) < 2:
+    """Whether the mean is clearly above an exact one, or above others on the first episodes."""
+    leads = (returns[: len(other)] if isinstance(other, np.ndarray) else returns) - other
+    if (error := _stderr(leads)) is None:
         return False
-    error = math.sqrt(sum(own.var(ddof=1) / len(own) for own in samples))
-    margin = special.stdtrit(fewest - 1, 1 - _FALSE_PRAISE) * error
-    return bool(returns.mean() - np.mean(other) > margin + 1e-6 * np.abs(returns).max())
+    margin = special.stdtrit(len(leads) - 1, 1 - _FALSE_PRAISE) * error
+    return bool(leads.mean() > margin + 1e-6 * np.abs(returns).max())
 
 
 def gather_evidence(player: Player) -> dict[str, Any]:

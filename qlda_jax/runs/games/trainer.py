@@ -2,7 +2,9 @@
 
 import abc
 import dataclasses
+import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from qlda_jax._util import files
 from qlda_jax._util.compiling import UpdateTimer
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.agents.settings import AGENTS
+from qlda_jax.data.episodes import Episodes
 from qlda_jax.envs.catalog import has_findings
 from qlda_jax.envs.stories.script import script_data
 from qlda_jax.envs.stories.story import Story
@@ -18,6 +21,7 @@ from qlda_jax.learners.base import Metrics, with_rates
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.directory import RunDirectory
 from qlda_jax.runs.games import scoring
+from qlda_jax.runs.games.players import Sample
 from qlda_jax.runs.loop import Row, State, Trainer, check_finite
 from qlda_jax.runs.parts import make_learning
 from qlda_jax.runs.snapshot import Snapshot, load_snapshot
@@ -61,6 +65,16 @@ class GameTrainer(Trainer):
         row = {"replay": len(rows) + 1, "episodes": episodes, **row}
         return (*rows, row | {"replay_seconds": time.perf_counter() - started})
 
+    def with_curve(
+        self, rows: tuple[Row, ...], play_fn: Callable[[Sample], Episodes]
+    ) -> tuple[Row, ...]:
+        """Adds the greedy policy's return to the last row. It learns nothing from that play."""
+        config = self.config
+        if not (size := math.ceil(round(config.curve_share * config.episodes_per_replay, 6))):
+            return rows
+        returns = play_fn(Sample("dev", config.seed, size)).returns
+        return (*rows[:-1], rows[-1] | {"greedy_return_mean": math.fsum(returns) / size})
+
     def save(self, state: State, directory: RunDirectory) -> None:
         self.snapshot(state).save(directory)
 
@@ -71,6 +85,9 @@ class GameTrainer(Trainer):
             "train_episodes": state.metrics[-1]["episodes"],
             "met_reward": any(curve) or bool(player.snapshot.replay.reward.any()),
         }
+
+    def dev_scores(self, state: State, summary: Row) -> Row:
+        return {} if "dev_return_mean" in summary else scoring.dev_score(self.player(state))
 
     def follow_up(self, state: State, directory: RunDirectory) -> None:
         """A story is stored as data, which `explain` plays for itself."""

@@ -73,7 +73,7 @@ class Segment(Task):
         loyalty = _LOYALTY * matched * (topics == example.target) / matched.sum().clip(1)
         returns = jnp.cumsum((weight * continuity + loyalty)[::-1])[::-1] + structure
         taught = jnp.where(matched > 0, example.target, topics)
-        fits = log_probs[jnp.arange(len(h)), jnp.stack([taught, example.warm])] @ real
+        fits = (log_probs[jnp.arange(len(h)), jnp.stack([taught, example.warm])] * real).sum(1)
         loss = -((1 - _ANCHOR) * fits[0] + _ANCHOR * fits[1]) / real.sum().clip(1)
         return Play(logits, topics, returns, loss, log_probs)
 
