@@ -51,7 +51,7 @@ def default_runs(game: str, num_topics: int = 20, **more: object) -> list[harnes
 
 def cell(game: str, num_topics: int, **settings: object) -> list[harness.Run]:
     """Returns the runs of one cell of the table."""
-    shorter = {} if REPLAYS.using_default_value else {"num_replays": REPLAYS.value}
+    shorter = {} if REPLAYS.value == REPLAYS.default else {"num_replays": REPLAYS.value}
     return default_runs(game, num_topics, **settings, **shorter)
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from qlda_jax.logs.ranking import Ranker, rank
     from qlda_jax.runs.api import evaluate, load, make_algorithm, train
     from qlda_jax.runs.policy.policy import Policy
+    from qlda_jax.sweeps.comparing import compare
     from qlda_jax.sweeps.runner import sweep
     from qlda_jax.text.bags import Bag, Sides
     from qlda_jax.topics.batches import infer_topics
@@ -43,6 +44,7 @@ _HOMES = {
     "logs.ranking": ("Ranker", "rank"),
     "runs.api": ("evaluate", "load", "make_algorithm", "train"),
     "runs.policy.policy": ("Policy",),
+    "sweeps.comparing": ("compare",),
     "sweeps.runner": ("sweep",),
     "text.bags": ("Bag", "Sides"),
     "topics.batches": ("infer_topics",),
@@ -75,6 +77,7 @@ __all__ = [
     "View",
     "__version__",
     "apply_labels",
+    "compare",
     "evaluate",
     "exponentiated_gradient",
     "fit",

@@ -13,6 +13,7 @@ COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0
 _STYLE = {
     "text.parse_math": False,  # A $ in a user's text is a dollar sign.
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "svg.hashsalt": "qlda",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -30,7 +31,7 @@ def canvas(width: float, height: float) -> Iterator[Figure]:
 
 
 def render(figure: Figure, kind: str) -> bytes:
-    """Returns the figure as `png` or `svg`."""
+    """Returns the figure as `png`, `svg` or `pdf`."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""Writes files whole or not at all, and keeps two processes out of one directory."""
+"""Writes files whole or not at all, on a disk or in an object store."""
 
 import contextlib
 import csv
@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import filelock
-
+from qlda_jax._util import stores
 from qlda_jax._util.errors import QldaError
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
@@ -24,6 +23,9 @@ def write(path: pathlib.Path, content: str | bytes) -> None:
     draft = path.with_name(f".{path.name}.part")
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with writing(path):
+        if stores.is_remote(path):  # An object appears whole.
+            path.write_bytes(data)
+            return
         try:
             with draft.open("wb") as file:
                 file.write(data)
@@ -32,6 +34,13 @@ def write(path: pathlib.Path, content: str | bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def make_folder(path: pathlib.Path) -> None:
+    """Creates a folder if need be. A store has none, and its client would create the bucket."""
+    if not stores.is_remote(path):
+        with writing(path):
+            path.mkdir(parents=True, exist_ok=True)
 
 
 def write_json(path: pathlib.Path, data: Any) -> None:
@@ -64,25 +73,10 @@ def writing(path: pathlib.Path) -> Iterator[None]:
     """Names `path` in any error of the file system."""
     try:
         yield
-    except OSError as error:
-        raise QldaError(f"{path}: cannot be written: {error.strerror}") from None
-
-
-@contextlib.contextmanager
-def locked(folder: pathlib.Path) -> Iterator[None]:
-    """Creates `folder` if need be, and holds its lock."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise QldaError(f"{folder}: another process is training here") from None
-    except OSError as error:
-        raise QldaError(f"{folder}: cannot be a run directory: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    except Exception as error:
+        if not isinstance(error, OSError) and not stores.is_store_error(error):
+            raise
+        raise QldaError(f"{path}: cannot be written: {stores.cause_of(error)}") from None
 
 
 def _inert(cell: Any) -> Any:

@@ -5,13 +5,12 @@ wrongly labelled sentences. segment labels a dialogue's topics from a few keywor
 """
 
 import json
-import pathlib
 import time
 from typing import Any
 
 from absl import flags
 
-from qlda_jax._util import files
+from qlda_jax._util import files, stores
 from qlda_jax._util.errors import QldaError
 from qlda_jax.cli import explain, options, terminal
 
@@ -61,7 +60,7 @@ def _apply(given: dict[str, Any]) -> None:
         set(given) - {"apply", "output", "workdir", "task", "tokenizer", "vectors"}
     ):
         raise flags.Error(f"--{others[0]} does not go with --apply")
-    output = pathlib.Path(given["output"]).expanduser() if "output" in given else None
+    output = stores.path_of(given["output"]) if "output" in given else None
     if output and output.exists():
         raise QldaError(f"{output} exists; choose another name")
     from qlda_jax.tutorial.labeling import runs

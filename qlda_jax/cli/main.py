@@ -11,14 +11,28 @@ from collections.abc import Sequence
 
 from absl import flags
 
+from qlda_jax._util import stores
 from qlda_jax._util.errors import QldaError
-from qlda_jax.cli import check, evaluate, explain, fit, label, options, play, rank, sweep, train
+from qlda_jax.cli import (
+    check,
+    compare,
+    evaluate,
+    explain,
+    fit,
+    label,
+    options,
+    play,
+    rank,
+    sweep,
+    train,
+)
 from qlda_jax.cli.terminal import say
 from qlda_jax.version import VERSION
 
 COMMANDS = {
     "train": train,
     "sweep": sweep,
+    "compare": compare,
     "eval": evaluate,
     "explain": explain,
     "fit": fit,
@@ -40,6 +54,8 @@ def main() -> None:
     if os.access(cache.parent if cache.parent.exists() else cache.parents[1], os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Or each process that shares a GPU would claim 75% of its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     logging.basicConfig(format="qlda: %(message)s")
     # Orbax logs a traceback for a failed save, which we then report in a line.
     logging.getLogger("absl").addFilter(lambda record: not record.exc_info)
@@ -72,6 +88,11 @@ def run(arguments: Sequence[str]) -> int:
     except (MemoryError, RuntimeError, ImportError) as error:
         if not isinstance(error, MemoryError) and not _NO_MEMORY.search(str(error)):
             raise
+    except Exception as error:
+        if not stores.is_store_error(error):
+            raise
+        say(f"qlda: the store failed: {stores.cause_of(error)}", error=True)
+        return 1
     else:
         return 0
     # Only here has the traceback let go of what filled the memory.
@@ -87,12 +108,15 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif name in COMMANDS:
         command, values = COMMANDS[name], flags.FlagValues()
         command.define(values)
+        operands = getattr(command, "OPERANDS", "")
         if wants_help:
-            say(
-                options.help_text(name, command.__doc__ or "", values, getattr(command, "MAIN", ()))
+            usage, first = (
+                f"{name} {operands}..." if operands else name,
+                getattr(command, "MAIN", ()),
             )
+            say(options.help_text(usage, command.__doc__ or "", values, first))
         else:
-            command.run(options.parse(values, rest))
+            command.run(options.parse(values, rest, operands))
     elif wants_help:
         say("usage: qlda COMMAND [--flag=value ...] [--flagfile=FILE]\n")
         for name, command in COMMANDS.items():

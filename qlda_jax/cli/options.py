@@ -85,8 +85,8 @@ def config_of(given: dict[str, Any], kind: str = "game") -> Any:
         raise flags.Error(f"--{error}") from None
 
 
-def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
-    """Returns the flags that were given."""
+def parse(values: flags.FlagValues, arguments: Sequence[str], operands: str = "") -> dict[str, Any]:
+    """Returns the flags that were given, and any other arguments under the name `operands`."""
     values.set_gnu_getopt()
     try:
         # absl leaves a flagfile's byte-order mark on its first line.
@@ -95,9 +95,10 @@ def parse(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, Any]:
         _, *left_over = values(["qlda", *(line.removeprefix("\ufeff") for line in lines)])
     except UnicodeDecodeError:
         raise flags.Error("a --flagfile is not UTF-8 text") from None
-    if left_over:
+    if left_over and not operands:
         raise flags.Error(f"unexpected argument {left_over[0]!r}; flags look like --name=value")
-    return {name: value for name, value in values.flag_values_dict().items() if value is not None}
+    given = values.flag_values_dict() | {operands: left_over or None}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def require(given: dict[str, Any], *names: str) -> None:

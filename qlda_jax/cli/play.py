@@ -3,7 +3,6 @@
 With --workdir, the agent's advice and its reasons stand beside each choice.
 """
 
-import pathlib
 import secrets
 import shutil
 import textwrap
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
+from qlda_jax._util import stores
 from qlda_jax.cli import options
 from qlda_jax.cli.terminal import say
 from qlda_jax.envs.catalog import open_game
@@ -41,7 +41,7 @@ def run(given: dict[str, Any]) -> None:
         from qlda_jax.runs import api as runs
 
         policy = runs.load(given["workdir"], **options.opening(given))
-        names = Names(policy, pathlib.Path(given["workdir"]).expanduser())
+        names = Names(policy, stores.path_of(given["workdir"]))
         given["game"] = given.get("game") or runs.own_game(given["workdir"])
     options.require(given, "game")
 

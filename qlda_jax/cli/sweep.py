@@ -5,13 +5,15 @@ The same command again resumes the sweep. With more values it adds members, and 
 --num_replays it extends them all.
 """
 
+import csv
 import pathlib
+import re
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.cli import options, terminal
+from qlda_jax.cli import compare, options, terminal
 from qlda_jax.runs.kinds import KINDS
 from qlda_jax.sweeps.grid import Member, make_members
 
@@ -34,11 +36,14 @@ MAIN = (
 
 def define(values: flags.FlagValues) -> None:
     """Defines the command's flags."""
-    axis = "NAME=VALUE,VALUE,... for a setting or for game. Repeat it for more axes."
+    axis = (
+        "NAME=VALUE,VALUE,... for a setting or for game. Repeat it for more axes. "
+        "A value with a comma goes in double quotes."
+    )
     flags.DEFINE_multi_string("sweep", None, axis, flag_values=values)
     for name, parser, text in (
         ("members_per_device", int, "Members vmapped on each device. [1 on a CPU, else up to 64]"),
-        ("workers", int, "Programs that run side by side. [one per core or device]"),
+        ("workers", int, "Programs that run side by side. [one per device, or CPU core]"),
         ("coordinator", str, "HOST:PORT of process 0, when several processes share the sweep."),
         ("num_processes", int, "How many processes share it."),
         ("process_id", int, "Which of them this is, from 0."),
@@ -75,7 +80,7 @@ def run(given: dict[str, Any]) -> None:
         raise flags.Error(f"--sweep: {error}") from None
     from qlda_jax.sweeps import runner
 
-    done = dict.fromkeys((member.workdir.name for member in members), 0.0)
+    done: dict[str, float] = {}
     with terminal.progress(len(members)) as show:
 
         def on_replay(member: Member, row: dict[str, Any]) -> None:
@@ -85,7 +90,7 @@ def run(given: dict[str, Any]) -> None:
 
         results = runner.sweep(given.pop("game", None), workdir, axes, on_replay=on_replay, **given)
     if results:
-        _say_results(results, workdir, kind)
+        _say_results(results, workdir)
 
 
 def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
@@ -95,7 +100,7 @@ def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for argument in arguments:
         name, equals, listed = (part.strip() for part in argument.partition("="))
-        words = [word.strip() for word in listed.split(",") if word.strip()]
+        words = _values(listed)
         if not equals or not words:
             raise flags.Error(f"--sweep={argument}: expected NAME=VALUE,VALUE,...")
         try:
@@ -107,25 +112,19 @@ def _parse_axes(arguments: list[str], kind: str) -> dict[str, list[Any]]:
     return axes
 
 
-def _say_results(results: Results, workdir: str, kind: str) -> None:
-    def cells(row: dict[str, Any]) -> list[object]:
-        *swept, seeds, failed, mean, low, high = row.values()
-        return [
-            *swept,
-            f"{seeds}" + f" ({failed} failed)" * bool(failed),
-            "" if mean is None else f"{mean:.4g}",
-            "" if low is None else f"{low:.4g} to {high:.4g}",
-        ]
+def _values(listed: str) -> list[str]:
+    """Splits at commas, but not within double quotes or among a twx game's parameters."""
+    values: list[str] = []
+    for word in next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True), ()):
+        if values and values[-1].startswith("twx:") and re.fullmatch(r"\w+=\w+", word.strip()):
+            values[-1] += f",{word.strip()}"
+        elif word.strip():
+            values.append(word.strip())
+    return values
 
-    header = [*list(results.table[0])[:-5], "Seeds", KINDS[kind].score, "95% interval"]
-    terminal.say_table([header, *map(cells, results.table)])
-    terminal.say()
-    for choice in results.smallest:
-        where = f" with {choice['others']}" * bool(choice["others"])
-        terminal.say(
-            f"Smallest topic count within noise of the best{where}: {choice['num_topics']} "
-            f"(the best mean is at {choice['best_num_topics']})"
-        )
+
+def _say_results(results: Results, workdir: str) -> None:
+    compare.say_results(results)
     terminal.say(f"Saved in {workdir}: results.csv, members.csv and curves.png")
     if failed := [row for row in results.members if row["failure"]]:
         for row in failed:

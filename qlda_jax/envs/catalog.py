@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 
-from qlda_jax._util import plugins
+from qlda_jax._util import plugins, stores
 from qlda_jax._util.errors import QldaError, at, require_extra
 from qlda_jax.envs.child.text_games_bridge import GAMES as TEXT_GAMES
 from qlda_jax.envs.protocol import ArrayGame, CompiledGame, Game
@@ -29,7 +29,7 @@ def name_of(game: GameSource) -> str:
         named = getattr(game, "func", game)  # Looks through functools.partial.
         named = named if hasattr(named, "__qualname__") else type(named)
         return f"{plugins.PREFIX}{named.__module__}:{named.__qualname__}"
-    return os.fspath(game)
+    return str(game) if stores.is_remote(game) else os.fspath(game)
 
 
 def is_data(name: str) -> bool:
@@ -97,7 +97,7 @@ def _compiled_game(game: GameSource, name: str, max_steps: int) -> CompiledGame:
 
 
 def _story(name: str, max_steps: int) -> Story:
-    path = BUNDLED.get(name) or pathlib.Path(name).expanduser()
+    path = BUNDLED.get(name) or stores.path_of(name)
     if not path.is_file():
         raise QldaError(f"{name}: no such story file; bundled stories: {', '.join(BUNDLED)}")
     script = read_script(path)

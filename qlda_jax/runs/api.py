@@ -2,11 +2,10 @@
 
 import dataclasses
 import os
-import pathlib
 from collections.abc import Callable
 from typing import Any
 
-from qlda_jax._util import plugins
+from qlda_jax._util import plugins, stores
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Agent
 from qlda_jax.data import export as exporting
@@ -107,7 +106,7 @@ def evaluate(
     changes = {name: value for name, value in changes.items() if value is not None}
     make_config(changes)
     config = dataclasses.replace(policy.config, **changes)
-    write = exporting.writer_for(pathlib.Path(export).expanduser()) if export else None
+    write = exporting.writer_for(stores.path_of(export)) if export else None
     with open_game(
         game or own_game(workdir), game_python, game_timeout, config.max_steps
     ) as opened:

@@ -6,6 +6,7 @@ import json
 import logging
 import pathlib
 import shutil
+import tempfile
 import threading
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from qlda_jax._util import files, stores
 from qlda_jax._util.errors import QldaError
 from qlda_jax.runs import migration
 
@@ -44,6 +46,11 @@ class Checkpoint(NamedTuple):
 
 def saved_replays(folder: pathlib.Path) -> list[int]:
     """Returns the numbers of the complete checkpoints, newest first."""
+    if stores.is_remote(folder):
+        parts = (name.split("/") for name in stores.names_under(folder))
+        # Format 1 has no archive, and no release wrote it to a store in pieces.
+        whole = {own[0] for own in parts if own[-1] in (_ARCHIVE, "_METADATA")}
+        return sorted((int(name) for name in whole if name.isdecimal()), reverse=True)
     return sorted((int(p.name) for p in folder.glob("*") if p.name.isdecimal()), reverse=True)
 
 
@@ -52,6 +59,23 @@ def save(folder: pathlib.Path, number: int, tree: Any, facts: dict[str, Any]) ->
     arrays = {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     arrays["digest"] = _digest(arrays)
+    (_upload if stores.is_remote(folder) else _write)(folder, number, arrays)
+
+
+def _upload(folder: pathlib.Path, number: int, arrays: dict[str, np.ndarray]) -> None:
+    """A store cannot rename a folder. The archive goes last, and so completes the checkpoint."""
+    with tempfile.TemporaryDirectory() as scratch, files.writing(folder):
+        _write(local := pathlib.Path(scratch), number, arrays)
+        for path in sorted(local.rglob("*"), key=lambda path: path.name == _ARCHIVE):
+            if path.is_file():
+                files.write(folder / path.relative_to(local).as_posix(), path.read_bytes())
+        kept = [str(saved) for saved in saved_replays(folder) if saved <= number][:_NUM_KEPT]
+        for name in sorted(stores.names_under(folder), key=lambda own: not own.endswith(_ARCHIVE)):
+            if (saved := name.partition("/")[0]).isdecimal() and saved not in kept:
+                (folder / name).unlink(missing_ok=True)
+
+
+def _write(folder: pathlib.Path, number: int, arrays: dict[str, np.ndarray]) -> None:
     try:
         with _turn, _manager(folder) as manager:
             for damaged in (saved for saved in saved_replays(folder) if saved >= number):
@@ -68,7 +92,9 @@ def newest(folder: pathlib.Path) -> Checkpoint | None:
     """Returns the newest sound checkpoint, or None if none was ever saved."""
     numbers = saved_replays(folder)
     for number in numbers:
-        if arrays := _read(folder.resolve() / str(number)):
+        with stores.local_copy(folder / str(number)) as path:
+            arrays = _read(path.resolve())
+        if arrays:
             return Checkpoint(folder, json.loads(arrays["facts"].tobytes()), arrays)
         _log.warning("%s is damaged; trying the checkpoint before it", folder / str(number))
     if numbers:
@@ -94,7 +120,7 @@ class _Arrays(ocp.args.CheckpointArgs):
 
 
 def _alone() -> ocp.options.MultiprocessingOptions:
-    """Has orbax ignore a sweep's other processes, which its v1 interface cannot."""
+    """Has orbax ignore the other processes of a user's jax.distributed program."""
     process = jax.process_index()
     return ocp.options.MultiprocessingOptions(process, {process}, str(process))
 

@@ -85,6 +85,9 @@ class GameSettings:
     repeat_penalty: float = setting(
         0.0, "What a repeated action loses in the final policy of a run from release 0.2 or before."
     )
+    escape_codes: bool = setting(
+        False, "Read a terminal's colour codes as words, like a run from release 0.2 or before."
+    )
     probe_share: float = setting(
         0.2, "Steps that gather the findings, as a share of those trained on; 0 is none.", most=1000
     )

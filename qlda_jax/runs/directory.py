@@ -5,15 +5,14 @@ import dataclasses
 import importlib.metadata
 import json
 import os
-import pathlib
 import platform
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 
-from qlda_jax._util import files
+from qlda_jax._util import files, locks, stores
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax._util.settings import own_settings
 from qlda_jax.runs import migration
@@ -59,7 +58,7 @@ class RunDirectory:
     """Reads and writes one run's files. Every write is atomic."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = pathlib.Path(path).expanduser()
+        self.path = stores.path_of(path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
@@ -75,6 +74,7 @@ class RunDirectory:
         self.findings = self.path / "findings.json"
         self.steps = self.path / "steps.csv"
         self.figures = self.path / "figures"
+        self.check_claim: Callable[[], None] = lambda: None  # Raises if the lock was lost.
 
     def configure(self, settings: Mapping[str, Any], kind: str) -> Any:
         """Returns `settings` in full, for a new run or for the one that is here."""
@@ -90,7 +90,7 @@ class RunDirectory:
     def claim(self, wanted: Record) -> Iterator[Record]:
         """Locks the directory for a new run, or for more of the run that it holds."""
         self.agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
-        with files.locked(self.path):
+        with locks.locked(self.path) as self.check_claim:
             record = self.agree(wanted)
             if not self.config.exists() or record != self.read_record():
                 self._write_record(record)

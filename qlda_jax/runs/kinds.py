@@ -12,6 +12,7 @@ class Kind(NamedTuple):
       home: The class of its settings, which lives beside the code that reads them.
       flag: The flag that names what it learns from.
       score: The key of summary.json by which a sweep compares settings. Never a test set's.
+      test_score: The key that it reports.
       curve: The key of metrics.jsonl that shows progress.
       label: That key in words.
     """
@@ -19,6 +20,7 @@ class Kind(NamedTuple):
     home: str
     flag: str
     score: str
+    test_score: str
     curve: str
     label: str
 
@@ -35,15 +37,26 @@ class Kind(NamedTuple):
 
 KINDS = {
     "game": Kind(
-        "runs.config:Config", "game", "return_mean", "behavior_return_mean", "exploring return"
+        "runs.config:Config",
+        "game",
+        "dev_return_mean",
+        "return_mean",
+        "behavior_return_mean",
+        "exploring return",
     ),
     "logs": Kind(
-        "logs.settings:LogsConfig", "logs", "validation_r2", "validation_r2", "validation R²"
+        "logs.settings:LogsConfig",
+        "logs",
+        "validation_r2",
+        "test_r2",
+        "validation_r2",
+        "validation R²",
     ),
     "label": Kind(
         "tutorial.labeling.settings:LabelConfig",
         "data",
         "validation_score",
+        "accuracy",
         "validation_score",
         "validation score",
     ),

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from qlda_jax._util import files, signals
-from qlda_jax._util.errors import QldaError, at, require_extra
+from qlda_jax._util import files, signals, stores
+from qlda_jax._util.errors import QldaError, at
 from qlda_jax.runs.config import refuse_unused
 from qlda_jax.runs.directory import Record, RunDirectory
-from qlda_jax.runs.tensorboard import logging_to
+from qlda_jax.runs.tensorboard import check_can_log, logging_to
 
 Workdir = str | os.PathLike[str]
 Row = dict[str, Any]
@@ -77,7 +77,7 @@ class Source(abc.ABC):
         """Returns the trainer of a run with these settings. It writes nothing."""
 
     def fingerprint(self, config: Any) -> str:
-        """Returns that trainer's fingerprint. It must not start JAX: a sweep has yet to join up."""
+        """Returns that trainer's fingerprint. It must not start JAX, whose options a sweep sets."""
         with self.open(config) as trainer:
             return trainer.fingerprint
 
@@ -101,10 +101,15 @@ class Run:
         self.record = record
         self._started = started
         self.state = self._saved = trainer.begin(directory)
-        self.listeners: list[Callable[[Row], None]] = [directory.append_metrics]
+        self.listeners: list[Callable[[Row], None]] = []
+        # An object cannot be appended to, so there the metrics are written with each checkpoint.
+        self._is_remote = stores.is_remote(directory.path)
+        if not self._is_remote:
+            self.listeners.append(directory.append_metrics)
         self.seconds_between_checkpoints, self._due = 5.0, 0.0
         directory.write_metrics(self.state.metrics)
         directory.failure.unlink(missing_ok=True)
+        self._is_outdated = False
 
     def next_schedule(self) -> range | None:
         """Returns the schedule of the next replay, if one is left, and outdates the results."""
@@ -114,7 +119,9 @@ class Run:
         schedule = self.record.schedule_of(done)
         if self.trainer.is_over(self.state) and not self._has_patience(done - schedule.start):
             return None
-        self.directory.outdate()
+        if not self._is_outdated:
+            self.directory.outdate()
+            self._is_outdated = True
         return schedule
 
     def _has_patience(self, num_done: int) -> bool:
@@ -136,7 +143,10 @@ class Run:
         if self._saved is not self.state:
             with signals.deferred():
                 self._saved = self.state
+                self.directory.check_claim()
                 self.trainer.save(self.state, self.directory)
+                if self._is_remote:
+                    self.directory.write_metrics(self.state.metrics)
             self._due = time.perf_counter() + self.seconds_between_checkpoints
 
     def finish(self, scores_dev: bool = False) -> Row:
@@ -158,6 +168,7 @@ class Run:
             summary["wall_seconds"] = time.perf_counter() - self._started
             directory.discard_report()
         if dev or summary is not stored:
+            directory.check_claim()
             files.write_json(directory.summary, summary := summary | dev)
         self.trainer.follow_up(self.state, directory)
         return summary
@@ -175,7 +186,7 @@ def open_run(
     """Begins, resumes or extends the run in `workdir`. However it stops, its state is saved."""
     started, directory = started or time.perf_counter(), RunDirectory(workdir)
     if tensorboard:
-        require_extra("tensorboardX", "tensorboard")
+        check_can_log(directory.path)
     with contextlib.ExitStack() as held:
         trainer = held.enter_context(source.open(config))
         wanted = Record(source.kind, config, source.name, trainer.fingerprint, [config.num_replays])

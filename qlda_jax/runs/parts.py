@@ -12,6 +12,7 @@ from qlda_jax.agents.base import Agent
 from qlda_jax.learners.algorithm import Learning
 from qlda_jax.learners.base import Learner, split_rates
 from qlda_jax.runs.config import Config
+from qlda_jax.text.tokens import Tokenizer, make_tokenizer
 
 # By name, which spares Q-LDA the import of flax.linen.
 _CLASSES = {
@@ -30,6 +31,11 @@ def make_agent(config: Config) -> Agent:
     if not config.chain_rate:
         config = dataclasses.replace(config, initial_chain=0.0)
     return _make(config.agent, config, Agent)
+
+
+def tokenizer_of(config: Config) -> Tokenizer:
+    """Returns the tokeniser of a run."""
+    return make_tokenizer(config.tokenizer, config.escape_codes)
 
 
 def make_learning(config: Config, max_steps: int = 0) -> Learning:

@@ -14,9 +14,9 @@ from qlda_jax.learners.base import Learner
 from qlda_jax.runs import checkpoints
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.directory import RunDirectory
+from qlda_jax.runs.parts import tokenizer_of
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
-from qlda_jax.text.tokens import make_tokenizer
 
 
 class Sizes(NamedTuple):
@@ -109,7 +109,7 @@ def load_snapshot(
     """Reads the newest sound checkpoint, if any. Without a learner, it leaves that one's state."""
     if not (checkpoint := checkpoints.newest(directory.checkpoints)):
         return None
-    facts, tokenizer = checkpoint.facts, make_tokenizer(config.tokenizer)
+    facts, tokenizer = checkpoint.facts, tokenizer_of(config)
     *per_side, num_actions = facts["sizes"]
     sizes = Sizes._make([*map(Sides._make, per_side), num_actions])
     params = jax.eval_shape(lambda: agent.init(jax.random.key(0), sizes.num_words, num_actions))
@@ -124,7 +124,7 @@ def load_snapshot(
 
 def first_snapshot(learning: Learning, config: Config, sizes: Sizes) -> Snapshot:
     """Returns a run that has met nothing."""
-    corpora = Sides(*(Corpus(tokenizer=make_tokenizer(config.tokenizer)) for _ in Sides._fields))
+    corpora = Sides(*(Corpus(tokenizer=tokenizer_of(config)) for _ in Sides._fields))
     params, own = _init(sizes.num_words, sizes.num_actions, learning, config.seed)
     return Snapshot(params, own, Episodes.empty(), corpora, sizes)
 

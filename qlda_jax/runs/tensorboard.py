@@ -5,7 +5,15 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from qlda_jax._util import files
+from qlda_jax._util import files, stores
+from qlda_jax._util.errors import QldaError, require_extra
+
+
+def check_can_log(workdir: pathlib.Path) -> None:
+    """Raises unless a log can be kept there."""
+    require_extra("tensorboardX", "tensorboard")
+    if stores.is_remote(workdir):
+        raise QldaError(f"{workdir}: tensorboard needs a local workdir")
 
 
 @contextlib.contextmanager

@@ -1,27 +1,34 @@
-"""Joins the processes of a sweep through jax.distributed."""
+"""The processes of a sweep: they meet, share out a machine's GPUs, and outlive each other."""
 
 import contextlib
+import ipaddress
+import json
+import logging
 import os
+import pathlib
+import re
+import socket
+import subprocess
 import sys
-import threading
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 
+from qlda_jax._util import files, locks
 from qlda_jax._util.errors import QldaError
 
-# A process that has finished its members waits this long for the slowest one.
-_FINISH_SECONDS = 30 * 24 * 3600
-_LEAVE_SECONDS = 10
+_MEETING = pathlib.Path(__file__).with_name("meeting.py")
+_MEETING_SECONDS = 300
 _SLURM_VARIABLES = ("JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID", "LOCALID")
+_log = logging.getLogger(__name__)
 
 
 class Cluster(NamedTuple):
     """How the processes of a sweep find each other. The default is one process and no network.
 
     Attributes:
-      coordinator: `HOST:PORT` of process 0, which listens on that address alone.
+      coordinator: `HOST:PORT` of process 0.
       num_processes: How many there are.
       process_id: This one's number, from 0.
       slurm: Take all three from the `srun` that started this process.
@@ -49,56 +56,85 @@ class Cluster(NamedTuple):
             if self.process_id not in range(self.num_processes or 0):
                 raise QldaError("process_id must be at least 0 and below num_processes")
 
+    @property
+    def place(self) -> tuple[int, int]:
+        """This process's number, and how many there are."""
+        if self.slurm:
+            return int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_NTASKS"])
+        return self.process_id or 0, self.num_processes or 1
+
 
 @contextlib.contextmanager
-def joined(cluster: Cluster) -> Iterator[tuple[int, int]]:
-    """Yields this process's number and how many there are. All leave the block together."""
-    if cluster == Cluster():
-        yield 0, 1
+def joined(cluster: Cluster, folder: pathlib.Path) -> Iterator[Sequence[Any]]:
+    """Yields this process's devices. Process 0 leaves once each of the others is done or dead."""
+    process, count = cluster.place
+    if count == 1:
+        yield jax.local_devices()
         return
-    # The first would swallow SIGTERM. The second listens on the host's public address, for
-    # exchanges between CPUs that independent members never make.
-    jax.config.update("jax_enable_preemption_service", False)
-    jax.config.update("jax_cpu_collectives_implementation", None)
-    address = cluster.coordinator
+    # Or each process that shares a GPU would claim 75% of its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    leases, seat = [folder / ".processes" / str(index) for index in range(count)], _seat()
+    files.make_folder(leases[0].parent)
+    with locks.leased(leases[process], seat):
+        _meet(cluster)  # After it, a process without a lease has finished.
+        devices = jax.local_devices()
+        if devices[0].platform == "gpu" and seat:
+            alike = [locks.read_lease(lease).get("note") == seat for lease in leases]
+            devices = share_of(devices, sum(alike[:process]), max(sum(alike), 1))
+        yield devices
+    for other, lease in enumerate(leases if process == 0 else ()):
+        while locks.is_renewed(lease):
+            pass
+        if lease.exists():
+            _log.warning("process %d has died; repeat the command to finish its members", other)
+            lease.unlink(missing_ok=True)
+
+
+def share_of(devices: Sequence[Any], rank: int, count: int) -> Sequence[Any]:
+    """Returns the devices of one of `count` processes that all see them. None is left idle."""
+    return devices[rank % len(devices) :: count]
+
+
+def bind_address(coordinator: str) -> str:
+    """Returns where process 0 listens: at that address, unless only it would know it by that name.
+
+    Debian resolves a machine's own name to 127.0.1.1, and other machines' to their real addresses.
+    """
+    host, _, port = coordinator.rpartition(":")
+    name = host.strip("[]")
+    try:
+        found = {own[4][0] for own in socket.getaddrinfo(name, port)}
+    except (OSError, UnicodeError) as error:
+        raise QldaError(f"coordinator: cannot find {host}: {error}") from None
+    is_local = any(ipaddress.ip_address(own).is_loopback for own in found)
+    return f"[::]:{port}" if is_local and name not in (*found, "localhost") else coordinator
+
+
+def _seat() -> list[str | None] | None:
+    """Returns what is alike in processes that see the same GPUs; None if these are its own."""
+    if re.search("gpu:(?!(verbose,)?none)", os.environ.get("SLURM_TRES_BIND", "")):
+        return None
+    visible = (os.environ.get(f"{kind}_VISIBLE_DEVICES") for kind in ("CUDA", "ROCR"))
+    return [socket.gethostname(), *visible]
+
+
+def _meet(cluster: Cluster) -> None:
+    """Waits for the other processes. Members need no network, so it goes on if some are missing."""
+    (process, count), address = cluster.place, cluster.coordinator
     if cluster.slurm and os.environ.get("SLURM_STEP_NUM_NODES") == "1":
         # One node needs no network. Jobs that share it take different ports, as JAX's do.
         address = f"127.0.0.1:{61440 + int(os.environ['SLURM_JOB_ID']) % 4096}"
-    try:
-        jax.distributed.initialize(
-            address,
-            cluster.num_processes,
-            cluster.process_id,
-            cluster_detection_method="slurm" if cluster.slurm else "deactivate",
-            coordinator_bind_address=address,
-            shutdown_timeout_seconds=_FINISH_SECONDS,
-        )
-    except RuntimeError as error:
-        raise QldaError(f"cannot join the cluster: {str(error).splitlines()[0]}") from None
-    try:
-        yield jax.process_index(), jax.process_count()
-    except KeyboardInterrupt:
-        if not _leave(_LEAVE_SECONDS):
-            _abandon()
-        raise
-    except Exception:
-        _leave(None)
-        raise
-    try:
-        _leave(None)
-    except KeyboardInterrupt:
-        _abandon()
-
-
-def _leave(seconds: float | None) -> bool:
-    """Waits for the others to leave too. In a thread, since JAX's wait is deaf to signals."""
-    thread = threading.Thread(target=jax.distributed.shutdown, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    return not thread.is_alive()
-
-
-def _abandon() -> None:
-    """Ends a process whose members are saved, where a normal exit would wait for the others."""
-    sys.stdout.flush()
-    os._exit(130)
+    options = {
+        "coordinator_address": address,
+        "coordinator_bind_address": address and bind_address(address),
+        "num_processes": count,
+        "process_id": process,
+        "cluster_detection_method": "slurm" if cluster.slurm else "deactivate",
+        "initialization_timeout": _MEETING_SECONDS,
+    }
+    command = [sys.executable, "-P", str(_MEETING), json.dumps(options)]
+    quiet: dict[str, Any] = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **quiet) as meeting:
+        if meeting.wait():
+            where = address or "the job's first node"
+            _log.warning("not all processes met at %s; this one trains its own members", where)

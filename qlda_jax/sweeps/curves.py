@@ -1,39 +1,89 @@
-"""Plots a sweep's learning curves."""
+"""Plots learning curves: each setting's mean over seeds, with its interval."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from qlda_jax._util import figures
+from qlda_jax._util.printable import printable, shorten
+from qlda_jax.runs.kinds import KINDS
 from qlda_jax.sweeps.grid import describe
-from qlda_jax.sweeps.results import Group, interval
+from qlda_jax.sweeps.results import RANDOM, Group, by_game
+from qlda_jax.sweeps.statistics import estimate
 
+COSTS = {"episodes": "Episodes", "steps": "Game steps", "seconds": "Seconds, with compiling"}
+_GREEDY = "greedy_return_mean"
 _DASHES = ("-", "--", ":")
 _MOST_CURVES = len(figures.COLORS) * len(_DASHES)
+_MOST_GAMES = 12
 
 
-def plot_curves(groups: Sequence[Group]) -> bytes:
-    """Returns a PNG of each setting's mean curve, with its bootstrap interval over seeds."""
-    kind, groups = groups[0].kind, [group for group in groups if group.finished]
-    title = "Mean over seeds, with 95% bootstrap intervals"
-    if len(groups) > _MOST_CURVES:
-        title += f"\nThe best {_MOST_CURVES} of {len(groups)} settings"
-        groups = sorted(groups, key=lambda group: -group.scores.mean())[:_MOST_CURVES]
-    labels = [describe(group.swept) or "all seeds" for group in groups]
-    with figures.canvas(7 + 0.08 * max(map(len, labels), default=0), 5) as figure:
-        axes = figure.subplots()
-        for index, (group, label) in enumerate(zip(groups, labels, strict=True)):
-            runs = [outcome.metrics for outcome in group.finished]
-            episodes = [row["episodes"] for row in min(runs, key=len)]  # Some may stop early.
-            returns = np.array(
-                [[row[kind.curve] for row in rows[: len(episodes)]] for rows in runs]
-            )
-            dash, hue = divmod(index, len(figures.COLORS))
-            color = figures.COLORS[hue]
-            axes.plot(episodes, returns.mean(0), f".{_DASHES[dash]}", color=color, label=label)
-            if len(runs) > 1:
-                axes.fill_between(episodes, *interval(returns), color=color, alpha=0.15, lw=0)
-        axes.set(title=title, xlabel="Episodes", ylabel=kind.heading)
-        if groups:
-            figure.legend(loc="outside right upper", fontsize="small")
-        return figures.render(figure, "png")
+def plot_curves(
+    groups: Sequence[Group], against: str = "episodes", formats: Sequence[str] = ("png",)
+) -> dict[str, bytes]:
+    """Returns a figure with a panel per game, in each format. `against` is one of `COSTS`."""
+    games = by_game(groups)
+    panels = {
+        game: [group for group in own if group.finished]
+        for game, own in list(games.items())[:_MOST_GAMES]
+    }
+    longest = max((len(_label(group)) for own in panels.values() for group in own), default=0)
+    with figures.canvas(7.5 + 0.07 * longest, 0.5 + 4.5 * len(panels)) as figure:
+        note = f"; the first {len(panels)} of {len(games)} games" * (len(panels) < len(games))
+        figure.suptitle(f"Mean over seeds, with 95% intervals{note}")
+        for axes, (game, own) in zip(
+            figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True
+        ):
+            title = shorten(printable(game or ""), 70)
+            if len(own) > _MOST_CURVES:
+                title += f"\nThe first {_MOST_CURVES} of {len(own)} settings"
+            axes.set(title=title, xlabel=COSTS[against])
+            if own:
+                _draw(axes, own[:_MOST_CURVES], against)
+        return {name: figures.render(figure, name) for name in formats}
+
+
+def curve_of(group: Group, against: str) -> tuple[str, np.ndarray, np.ndarray]:
+    """Returns what is plotted, each replay's mean cost `[R]`, and the scores `[seeds, R]`."""
+    runs = [outcome.metrics for outcome in group.finished]
+    length = min(map(len, runs))  # Some may stop early.
+    greedy = [index for index in range(length) if all(_GREEDY in rows[index] for rows in runs)]
+    key, replays = (_GREEDY, greedy) if greedy else (KINDS[group.kind].curve, range(length))
+    costs = np.mean([_costs(rows, against)[replays] for rows in runs], 0)
+    return key, costs, np.array([[rows[index][key] for index in replays] for rows in runs], float)
+
+
+def _draw(axes: Any, groups: Sequence[Group], against: str) -> None:
+    curves = [curve_of(group, against) for group in groups]
+    is_greedy, kind = any(key == _GREEDY for key, *_ in curves), KINDS[groups[0].kind]
+    for index, (group, (key, costs, scores)) in enumerate(zip(groups, curves, strict=True)):
+        dash, hue = divmod(index, len(figures.COLORS))
+        color, (mean, low, high) = figures.COLORS[hue], estimate(scores)
+        label = _label(group) + f" ({kind.label})" * (is_greedy and key != _GREEDY)
+        axes.plot(costs, mean, f".{_DASHES[dash]}", color=color, label=label)
+        if low is not None:
+            axes.fill_between(costs, low, high, color=color, alpha=0.15, lw=0)
+    shown = [scores.ravel() for *_, scores in curves]
+    for key, label, line in (("optimal_return", "Best possible", "--"), (RANDOM, "Random", ":")):
+        if levels := [level for group in groups if (level := group.mean(key)) is not None]:
+            axes.axhline(np.mean(levels), color="#555555", linestyle=line, lw=1, label=label)
+            shown.append(np.array(levels))
+    # The interval of two seeds is many times their distance, and would flatten every curve.
+    if (spread := np.ptp(every := np.concatenate(shown))) > 0:
+        axes.set_ylim(every.min() - 0.1 * spread, every.max() + 0.1 * spread)
+    axes.set_ylabel("Greedy return on dev episodes" if is_greedy else kind.heading)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+
+
+def _costs(rows: Sequence[dict[str, Any]], against: str) -> np.ndarray:
+    """Returns what training had cost after each replay."""
+    episodes = np.array([row["episodes"] for row in rows])
+    if against == "steps":
+        return np.cumsum(np.diff(episodes, prepend=0) * [row["episode_steps_mean"] for row in rows])
+    return np.cumsum([row["replay_seconds"] for row in rows]) if against == "seconds" else episodes
+
+
+def _label(group: Group) -> str:
+    own = {name: value for name, value in group.swept.items() if name != KINDS[group.kind].flag}
+    return shorten(printable(describe(own)), 100) or "all seeds"

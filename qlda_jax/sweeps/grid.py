@@ -1,5 +1,6 @@
 """The members of a sweep: every combination of the swept values. It does not import JAX."""
 
+import hashlib
 import itertools
 import math
 import pathlib
@@ -12,6 +13,7 @@ from qlda_jax.envs.catalog import name_of
 from qlda_jax.runs.kinds import make_config
 
 MAX_MEMBERS = 10_000
+_LONGEST_NAME = 255
 Axes = Mapping[str, Iterable[Any]]
 
 
@@ -38,6 +40,11 @@ class Member(NamedTuple):
         return make_config(self.settings, self.kind)
 
     @property
+    def seed(self) -> int:
+        """Its seed, by which it is paired with members of other settings."""
+        return self.swept.get("seed", self.settings.get("seed", 0))
+
+    @property
     def size(self) -> int:
         """A rough measure of its work."""
         return getattr(self.config, "num_topics", 0)
@@ -62,7 +69,9 @@ def make_members(
 
 def describe(settings: Mapping[str, Any]) -> str:
     """Formats settings as `name=value,...`, sorted by name."""
-    return ",".join(f"{name}={value}" for name, value in sorted(settings.items()))
+    return ",".join(
+        f"{name}={value}" for name, value in sorted(settings.items()) if value is not None
+    )
 
 
 def _axis(name: str, given: Iterable[Any], kind: str) -> list[Any]:
@@ -78,4 +87,7 @@ def _axis(name: str, given: Iterable[Any], kind: str) -> list[Any]:
 
 
 def _folder_name(swept: Mapping[str, Any]) -> str:
-    return urllib.parse.quote(describe(swept), safe="=,+")
+    name = urllib.parse.quote(describe(swept), safe="=,+")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 17]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"

@@ -6,10 +6,11 @@ import dataclasses
 import functools
 import pathlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import jax
 
-from qlda_jax._util import files
+from qlda_jax._util import files, locks
 from qlda_jax._util.errors import QldaError
 from qlda_jax._util.settings import fields_of
 from qlda_jax.learners.settings import LEARNERS
@@ -27,6 +28,7 @@ class Training:
     """Trains members. One that fails stops no other.
 
     Attributes:
+      scores_dev: Whether to add the scores by which settings are chosen.
       failures: Why each member failed, by its directory, which gets a note of it too.
     """
 
@@ -37,10 +39,14 @@ class Training:
     failures: dict[pathlib.Path, str] = dataclasses.field(default_factory=dict)
 
     def run_all(
-        self, members: Sequence[Member], members_per_device: int = 0, workers: int = 0
+        self,
+        members: Sequence[Member],
+        members_per_device: int = 0,
+        workers: int = 0,
+        devices: Sequence[Any] = (),
     ) -> None:
         """By default a CPU, on which vmap gains nothing, trains members alone."""
-        devices, groups = jax.local_devices(), collections.defaultdict(list)
+        devices, groups = devices or jax.local_devices(), collections.defaultdict(list)
         wanted = members_per_device or int(devices[0].platform == "cpu")
         for member in sorted(members, key=lambda member: -member.size):
             groups[self._shape(member)].append(member)
@@ -52,17 +58,15 @@ class Training:
                 per_device = 1
             size = per_device * len(devices) if per_device > 1 else 1
             for start in range(0, len(group), size):
-                jobs.append(
-                    (
-                        start > 0,
-                        functools.partial(self._train, group[start : start + size], per_device),
-                    )
-                )
+                batch = group[start : start + size]
+                spread = -(-len(batch) // per_device) if wanted else min(len(batch), len(devices))
+                job = pool.Job(functools.partial(self._train, batch, per_device), spread)
+                jobs.append((start > 0, job))
         # Each shape starts early, so that workers compile different programs and none waits. Then
         # the largest go first, so that the workers finish together.
-        pool.run_all([job for _, job in sorted(jobs, key=lambda job: job[0])], workers)
+        pool.run_all([job for _, job in sorted(jobs, key=lambda job: job[0])], devices, workers)
 
-    def _train(self, members: Sequence[Member], per_device: int) -> None:
+    def _train(self, members: Sequence[Member], per_device: int, devices: list[Any]) -> None:
         runs: list[Run] = []
         try:
             with contextlib.ExitStack() as held:
@@ -82,7 +86,7 @@ class Training:
                 if per_device > 1 and runs:
                     with self._guard(*(run.directory.path for run in runs)):
                         train_together(
-                            runs, per_device, lambda run: self._guard(run.directory.path)
+                            runs, per_device, devices, lambda run: self._guard(run.directory.path)
                         )
                 for run in (run for run in runs if run.directory.path not in self.failures):
                     with self._guard(run.directory.path):
@@ -90,7 +94,7 @@ class Training:
         finally:
             for workdir in self.failures.keys() & {member.workdir for member in members}:
                 # The lock keeps this out of a directory in which another process is training.
-                with contextlib.suppress(QldaError), files.locked(workdir):
+                with contextlib.suppress(QldaError), locks.locked(workdir):
                     files.write(RunDirectory(workdir).failure, self.failures[workdir] + "\n")
 
     @contextlib.contextmanager

@@ -1,32 +1,45 @@
 """Runs jobs side by side in threads, spread over the devices."""
 
-import collections
 import concurrent.futures
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 
 from qlda_jax._util import signals
 
 
-def run_all(jobs: Iterable[Callable[[], None]], workers: int = 0) -> None:
-    """Runs `workers` jobs at a time: by default one per core or device. Ctrl-C reaches them all."""
-    devices, stop = jax.local_devices(), threading.Event()
-    workers = workers or max(_num_cores(), len(devices))
-    # A worker keeps to one device, so that none is left idle while another is shared.
-    free = collections.deque(devices[index % len(devices)] for index in range(workers))
+class Job(NamedTuple):
+    """A function of the devices that it is given, and how many it needs."""
 
-    def run(job: Callable[[], None]) -> None:
+    run_fn: Callable[[list[Any]], None]
+    num_devices: int = 1
+
+
+def run_all(jobs: Iterable[Job], devices: Sequence[Any], workers: int = 0) -> None:
+    """Runs `workers` jobs at a time: by default one per device, or core. Ctrl-C reaches all."""
+    stop, freed = threading.Event(), threading.Condition()
+    workers = workers or max(_num_cores() * (devices[0].platform == "cpu"), len(devices))
+    load, most = dict.fromkeys(devices, 0), -(-workers // len(devices))
+
+    def run(job: Job) -> None:
         signals.STOP.set(stop)
-        signals.check_stop()
-        own = free.popleft()
+        with freed:
+            freed.wait_for(lambda: sum(own < most for own in load.values()) >= job.num_devices)
+            idlest = sorted(devices, key=load.__getitem__)[: job.num_devices]
+            # In one order, since a program is compiled for its devices.
+            taken = [device for device in devices if device in idlest]
+            load.update({device: load[device] + 1 for device in taken})
         try:
-            with jax.default_device(own):
-                job()
+            signals.check_stop()
+            with jax.default_device(taken[0]):
+                job.run_fn(taken)
         finally:
-            free.append(own)
+            with freed:
+                load.update({device: load[device] - 1 for device in taken})
+                freed.notify_all()
 
     pool = concurrent.futures.ThreadPoolExecutor(workers)
     try:
@@ -42,5 +55,4 @@ def run_all(jobs: Iterable[Callable[[], None]], workers: int = 0) -> None:
 
 
 def _num_cores() -> int:
-    # A scheduler grants some of a machine's cores; macOS cannot say which.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1  # A scheduler grants only some of a machine's.

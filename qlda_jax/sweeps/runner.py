@@ -1,12 +1,13 @@
 """A sweep from start to end: the Python API, which the command line also uses."""
 
+import collections
 import contextlib
 import pathlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from qlda_jax._util import files
-from qlda_jax._util.errors import QldaError, require_extra
+from qlda_jax._util import files, locks, stores
+from qlda_jax._util.errors import QldaError
 from qlda_jax.data.tables import Data
 from qlda_jax.envs.catalog import DEFAULT_TIMEOUT, GameSource
 from qlda_jax.logs.fitting import Logged
@@ -14,6 +15,7 @@ from qlda_jax.runs.config import refuse_unused
 from qlda_jax.runs.directory import SWEEP_FILE, Record, RunDirectory
 from qlda_jax.runs.games.source import Playing
 from qlda_jax.runs.loop import Row, Source, Workdir
+from qlda_jax.runs.tensorboard import check_can_log
 from qlda_jax.sweeps.cluster import Cluster, joined
 from qlda_jax.sweeps.curves import plot_curves
 from qlda_jax.sweeps.grid import Axes, Member, make_members
@@ -55,7 +57,7 @@ def sweep(
       logs: As for `fit`, to sweep over such runs.
       data: As for `label`, likewise.
       members_per_device: How many members are vmapped on a device; 0 chooses by the device.
-      workers: How many programs run side by side; 0 is one per core or device.
+      workers: How many programs run side by side; 0 is one per device, or core of a CPU.
       coordinator: `HOST:PORT` of process 0, if several processes share the sweep.
       num_processes: How many do.
       process_id: Which of them this is.
@@ -69,7 +71,7 @@ def sweep(
     Returns:
       The results; None in every process but the first.
     """
-    folder = pathlib.Path(workdir).expanduser()
+    folder = stores.path_of(workdir)
     given = {"game": game or axes.get("game"), "logs": logs, "label": data}
     if len(kinds := [kind for kind, own in given.items() if own is not None]) != 1:
         raise QldaError("a sweep needs one of game, logs and data")
@@ -80,25 +82,29 @@ def sweep(
         if count not in range(_MOST_THREADS + 1):
             raise QldaError(f"{name} must be a whole number from 0 to {_MOST_THREADS:,}")
     if tensorboard:
-        require_extra("tensorboardX", "tensorboard")
+        check_can_log(folder)
     distinct = {member.swept.get("game"): member for member in members}
     sources = {
         key: make_source(member, game_python, game_timeout, members)
         for key, member in distinct.items()
     }
-    training = Training(lambda member: sources[member.swept.get("game")], tensorboard, on_replay)
+    training = Training(
+        lambda member: sources[member.swept.get("game")], tensorboard, on_replay, scores_dev=True
+    )
+    members = _adopting(folder, members, training.source_of)
     _check_directories(folder, members, training.source_of)
     with contextlib.ExitStack() as held:
-        with joined(cluster) as (process, count):
-            if process == 0:
-                held.enter_context(files.locked(folder))
-                names = [member.workdir.name for member in members]
-                files.write_json(folder / SWEEP_FILE, {"members": names})
-                for name in _OUTPUTS:  # They would describe an earlier sweep.
-                    (folder / name).unlink(missing_ok=True)
+        process, count = cluster.place
+        if process == 0:
+            held.enter_context(locks.locked(folder))
+            names = [member.workdir.name for member in members]
+            files.write_json(folder / SWEEP_FILE, {"members": names})
+            for name in _OUTPUTS:  # They would describe an earlier sweep.
+                (folder / name).unlink(missing_ok=True)
+        with joined(cluster, folder) as devices:
             # Dealt in order of size, so that each process gets a like share of the work.
             own = sorted(members, key=lambda member: member.size)[process::count]
-            training.run_all(own, members_per_device, workers)
+            training.run_all(own, members_per_device, workers, devices)
         if process:
             return None
         # A full disk can keep a failure from being written down.
@@ -110,7 +116,7 @@ def sweep(
         results = summarize(outcomes)
         files.write_csv(folder / "results.csv", results.table)
         files.write_csv(folder / "members.csv", results.members)
-        files.write(folder / "curves.png", plot_curves(group_seeds(outcomes)))
+        files.write(folder / "curves.png", plot_curves(group_seeds(outcomes))["png"])
         return results
 
 
@@ -128,6 +134,43 @@ def make_source(
     return Labelling(member.game)
 
 
+def _agreed_config(member: Member, source: Source) -> Any:
+    """Returns a member's settings in full. Raises if its directory holds another run."""
+    directory = RunDirectory(member.workdir)
+    config = directory.configure(member.settings, member.kind)
+    fingerprint = source.fingerprint(config)
+    directory.agree(Record(member.kind, config, source.name, fingerprint, [config.num_replays]))
+    return config
+
+
+def _adopting(
+    folder: pathlib.Path, members: Sequence[Member], source_of: Callable[[Member], Source]
+) -> list[Member]:
+    """Gives a member the run that this sweep trained for it while it had other axes."""
+    if not (folder / SWEEP_FILE).exists():
+        return list(members)
+    axes, spare = (
+        [name for name in members[0].swept if name != "game"],
+        collections.defaultdict(list),
+    )
+    present = {path.parent.name for path in folder.glob("*/config.json")}
+    for name in sorted(present - {member.workdir.name for member in members}):
+        with contextlib.suppress(QldaError):
+            config = RunDirectory(folder / name).read_record().config
+            spare[tuple(getattr(config, axis, None) for axis in axes)].append(folder / name)
+
+    def adopted(member: Member) -> Member:
+        alike = spare[tuple(member.swept[axis] for axis in axes)]
+        for workdir in () if member.workdir.name in present else alike:
+            with contextlib.suppress(QldaError):
+                _agreed_config(moved := member._replace(workdir=workdir), source_of(member))
+                alike.remove(workdir)
+                return moved
+        return member
+
+    return list(map(adopted, members))
+
+
 def _check_directories(
     folder: pathlib.Path, members: Sequence[Member], source_of: Callable[[Member], Source]
 ) -> None:
@@ -138,11 +181,8 @@ def _check_directories(
                 raise QldaError(f"{folder / name} is not a sweep's; choose another directory")
     runs, begun = [], False
     for member in members:
-        directory, source = RunDirectory(member.workdir), source_of(member)
-        config = directory.configure(member.settings, member.kind)
-        fingerprint = source.fingerprint(config)
-        directory.agree(Record(member.kind, config, source.name, fingerprint, [config.num_replays]))
+        config = _agreed_config(member, source := source_of(member))
         runs.append((config, member.settings, source.unused(config)))
-        begun |= directory.config.exists()
+        begun |= RunDirectory(member.workdir).config.exists()
     if not begun:  # A sweep that has must repeat its settings.
         refuse_unused(runs)

@@ -12,25 +12,29 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from qlda_jax._util.compiling import Compiled, UpdateTimer
 from qlda_jax.learners.algorithm import Algorithm, State
-from qlda_jax.runs.games.arrays import Progress
+from qlda_jax.runs.games.arrays import Progress, policy_part
 from qlda_jax.runs.loop import Run
 
 _EACH, _ALL = PartitionSpec("members"), PartitionSpec()
 
 
-def train_together(runs: Sequence[Any], per_device: int, guard: Callable[[Run], Any]) -> None:
+def train_together(
+    runs: Sequence[Any], per_device: int, devices: Sequence[Any], guard: Callable[[Run], Any]
+) -> None:
     """Takes runs through their replays. `guard(run)` is a context that takes that run's errors.
 
     The batch is padded to `per_device` runs on each device. So the program that a run's numbers go
     through is the same whoever else takes part, and however many devices there are.
     """
-    mesh = Mesh(np.array(jax.local_devices()[: -(-len(runs) // per_device)]), "members")
+    mesh = Mesh(np.array(devices), "members")
     each, size = NamedSharding(mesh, _EACH), mesh.size * per_device
     algorithm = jax.device_put(runs[0].trainer.algorithm, NamedSharding(mesh, _ALL))
-    own = [runs[index % len(runs)].state.get() for index in range(size)]
+    # Runs are dealt out to the devices in turn.
+    slots = np.arange(size).reshape(mesh.size, per_device).T.ravel().tolist()
+    active = dict(zip(slots, runs, strict=False))
+    own = [active.get(index, runs[0]).state.get() for index in range(size)]
     states, timer = jax.device_put(jax.tree.map(lambda *x: jnp.stack(x), *own), each), UpdateTimer()
     del own
-    active = dict(enumerate(runs))
     for run in runs:
         run.seconds_between_checkpoints += len(runs) / 2  # They save one after another.
     while due := {index: own for index, run in active.items() if (own := run.next_schedule())}:
@@ -40,10 +44,14 @@ def train_together(runs: Sequence[Any], per_device: int, guard: Callable[[Run], 
             _step(mesh), algorithm, states._replace(schedule=jax.device_put(bounds, each))
         )
         seconds, member = metrics.pop("update_seconds") / len(due), _unstacker(states)
+        policy, elapsed = _unstacker(policy_part(states)), time.perf_counter() - started
         for index in due:
             with guard(run := active.pop(index)):
                 row = {name: x[index] for name, x in metrics.items()} | {"update_seconds": seconds}
-                rows = run.trainer.next_rows(run.state.metrics, row, started)
+                rows = run.trainer.next_rows(run.state.metrics, row, elapsed)
+                rows = run.trainer.with_curve(
+                    rows, functools.partial(run.trainer.play, policy(index))
+                )
                 run.advance(Progress(functools.partial(member, index), rows))
                 active[index] = run
 

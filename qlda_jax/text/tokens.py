@@ -26,11 +26,19 @@ _TOKEN = regex.compile(
 _ASCII_TOKEN = re.compile(_WORD.format(part="[a-z0-9]+") + "|[$+<=>|~]")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
 _PUNCTUATION = regex.compile(r"\p{P}+")
+# ECMA-48: colours and cursor moves, titles and links, and choices of character set.
+_ESCAPES = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]+[0-~]"
+)
 _HAN_AND_KANA = regex.compile(r"([\p{Han}\p{Hiragana}\p{Katakana}ー]+)")
 
 
 def tokenize(text: str) -> list[str]:
     """Returns the words, numbers and symbols of `text`, or its punctuation if that is all."""
+    return _standard(_ESCAPES.sub("", text))
+
+
+def _standard(text: str) -> list[str]:
     text = fold(text)
     return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text) or _PUNCTUATION.findall(text)
 
@@ -44,19 +52,27 @@ def fold(text: str) -> str:
     return _INVISIBLE.sub("", text).replace("\u2019", "'").replace("i\u0307", "i")
 
 
-def make_tokenizer(name: str) -> Tokenizer:
-    """Returns the tokeniser of the setting. A `python:` one is imported, so it must be trusted."""
+def make_tokenizer(name: str, escape_codes: bool = False) -> Tokenizer:
+    """Returns the tokeniser of the setting. A `python:` one is imported, so it must be trusted.
+
+    It does not see a terminal's escape codes, unless `escape_codes` is set.
+    """
+    split = _named_tokenizer(name)
+    return split if escape_codes else lambda text: split(_ESCAPES.sub("", text))
+
+
+def _named_tokenizer(name: str) -> Tokenizer:
     if name.startswith(plugins.PREFIX):
         return functools.partial(_users_tokens, name, plugins.call_factory(name))
     if name in ("chinese", "japanese"):
         return functools.partial(_segmented, _segmenter(name))
-    return {"standard": tokenize, "split_underscores": _without_underscores}[name]
+    return {"standard": _standard, "split_underscores": _without_underscores}[name]
 
 
 def _without_underscores(text: str) -> list[str]:
     return [
         part
-        for token in tokenize(text)
+        for token in _standard(text)
         for part in ([token] if _PUNCTUATION.fullmatch(token) else token.split("_"))
     ]
 
@@ -82,7 +98,7 @@ def _segmenter(language: str) -> Tokenizer:
 def _segmented(segment: Tokenizer, text: str) -> list[str]:
     pieces = enumerate(_HAN_AND_KANA.split(fold(text)))
     words = [word for i, piece in pieces for word in (segment if i % 2 else _TOKEN.findall)(piece)]
-    return words or tokenize(text)
+    return words or _standard(text)
 
 
 def _users_tokens(name: str, split: Tokenizer, text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Pretrained word vectors, which let a known word stand in for one never met in training."""
 
+import codecs
 import functools
 import gzip
 import pathlib
@@ -49,7 +50,7 @@ def _file_vectors(path: pathlib.Path) -> Vectors:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     size = number = 0
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(file, 1):
                 fields = line.replace("\t", " ").rstrip().split(" ")
                 # word2vec and fastText files open with their two sizes.
@@ -59,8 +60,13 @@ def _file_vectors(path: pathlib.Path) -> Vectors:
                 vector = np.array(fields[-size:], np.float32)
                 if len(fields) <= size or not np.isfinite(vector).all():
                     raise ValueError
-                table.setdefault(" ".join(fields[:-size]).casefold(), vector)
-    except (OSError, EOFError, UnicodeDecodeError) as error:
+                # word2vec cuts long words at a byte. Only that much may fail to decode.
+                word = " ".join(fields[:-size])
+                codecs.utf_8_decode(word.encode(errors="surrogateescape"), "strict", False)
+                table.setdefault(word.casefold(), vector)
+    except UnicodeDecodeError:
+        raise QldaError(f"line {number}: the word is not UTF-8") from None
+    except (OSError, EOFError) as error:
         raise QldaError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except ValueError:
         raise QldaError(f"line {number}: expected a word and {size or 'its'} numbers") from None
@@ -91,10 +97,12 @@ def _model_vectors(model: str) -> Vectors:
     if table is None:
         raise QldaError("has no table named word_embeddings, as BERT-like models do")
     unknown = {tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+    # To a byte-level model such as RoBERTa, a word without its space is the end of another.
+    space = " " * (tokenizer.token_to_id("Ġ") is not None and tokenizer.token_to_id("▁") is None)
     table -= table.mean(0)  # A shared offset would make all words look alike.
 
     def vector(word: str) -> np.ndarray | None:
-        pieces = tokenizer.encode(word, add_special_tokens=False, padding=None).ids
+        pieces = tokenizer.encode(space + word, add_special_tokens=False, padding=None).ids
         return table[pieces].mean(0) if pieces and unknown.isdisjoint(pieces) else None
 
     return vector

@@ -7,6 +7,7 @@ import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from qlda_jax._util import stores
 from qlda_jax._util.errors import QldaError, require_extra
 from qlda_jax.data.tables import text_files
 from qlda_jax.data.tables.cells import as_text, key_of
@@ -26,6 +27,8 @@ _MOST_KEYS = 1000  # An object with more is a look-up table, whose keys name no 
 
 def batches_of(data: Any, request: Request) -> Iterator[Batch]:
     """Yields the rows of a file, a folder, a data frame or an iterable of mappings."""
+    if stores.is_remote(data):
+        return _stored_batches(data, request)
     if hasattr(data, "notna"):
         return _pandas_batches(data)
     if hasattr(data, "iter_rows"):  # polars
@@ -44,6 +47,11 @@ def batches_of(data: Any, request: Request) -> Iterator[Batch]:
         items = text_files.json_items(path, request.encoding)
         return _object_batches(_unwrapped(items, request), request)
     return text_files.csv_batches(path, request)
+
+
+def _stored_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
+    with stores.local_copy(path) as copy:
+        yield from batches_of(copy, request)
 
 
 def columns_of(objects: Sequence[Mapping[Any, Any]], request: Request) -> list[tuple[str, Any]]:

@@ -22,6 +22,9 @@ MAX_BYTES = 64 * 2**20
 MAX_CHOICES = 1_000
 # Thirds written as 0.333 pass; a slip in the second decimal does not.
 _SUM_TOLERANCE = 2e-3
+# What null stands for. Elsewhere it is an error, or the name of a passage.
+_MAY_BE_NULL: dict[str, Any] = {"text": "", "title": ""}
+_MAY_BE_NULL |= dict.fromkeys(("choices", "requires", "unless", "sets", "clears"), ())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +71,20 @@ class _YamlLoader(yaml.BaseLoader):
         return node.value if node.style else _Unquoted(node.value)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        return _Pairs(self.construct_pairs(node, deep))
+        """The key `<<` merges mappings in. Own keys win, and then those of earlier mappings."""
+        own, merged = _Pairs(), []
+        for key, value in self.construct_pairs(node, deep):
+            if not isinstance(key, _Unquoted) or key != "<<":
+                own.append((key, value))
+                continue
+            merged += value if type(value) is list else [value]
+            if not all(isinstance(other, _Pairs) for other in merged):
+                problem = "<< must be followed by a mapping, or a list of mappings"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        for other in merged:
+            taken = {key for key, _ in own if isinstance(key, str)}
+            own += [pair for pair in other if not isinstance(pair[0], str) or pair[0] not in taken]
+        return own
 
 
 def read_script(path: pathlib.Path) -> Script:
@@ -80,8 +96,10 @@ def read_script(path: pathlib.Path) -> Script:
 def _load(path: pathlib.Path) -> Any:
     name = path.name.lower()
     try:
-        with gzip.open(path) if name.endswith(".gz") else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        with path.open("rb") as file:
+            data = (gzip.GzipFile(fileobj=file) if name.endswith(".gz") else file).read(
+                MAX_BYTES + 1
+            )
         if len(data) > MAX_BYTES:
             raise QldaError(f"a story may be at most {MAX_BYTES >> 20} MiB")
         if name.removesuffix(".gz").endswith(".json"):
@@ -123,7 +141,7 @@ def parse_script(data: Any, default_title: str = "Untitled") -> Script:
         start = _targets(story["start"], written)
     _check_flags(passages)
     return Script(
-        _text(story.get("title", default_title), "title"), start, int(max_steps), passages
+        _text(story.get("title", ""), "title") or default_title, start, int(max_steps), passages
     )
 
 
@@ -209,7 +227,15 @@ def _fields(data: Any, required: list[str], optional: list[str]) -> dict[str, An
     for name in required:
         if name not in fields:
             raise QldaError(f"the field {name!r} is missing")
+    for name in [name for name in fields.keys() & _MAY_BE_NULL if _is_null(fields[name])]:
+        fields[name] = _MAY_BE_NULL[name]
     return fields
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or (
+        isinstance(value, _Unquoted) and value in ("null", "Null", "NULL", "~")
+    )
 
 
 def _text(value: Any, what: str) -> str:

@@ -22,10 +22,10 @@ from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.players import Sample, compile_play, greedy_of, play_arena, with_texts
 from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.loop import Row
+from qlda_jax.runs.parts import tokenizer_of
 from qlda_jax.runs.snapshot import Sizes, Snapshot, resized
 from qlda_jax.text.bags import Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.text.tokens import make_tokenizer
 
 _MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
 _NO_WORDS: Sides[Iterable[str]] = Sides((), ())
@@ -41,7 +41,7 @@ def build_algorithm(
 ) -> tuple[Algorithm, Sides[list[str]]]:
     """Returns the algorithm, with room for `words` beside the game's; and all words by id."""
     arena, own = Arena.of(game, config.num_copies), Sides(game.observations, game.actions)
-    texts, listed = game_texts(own, make_tokenizer(config.tokenizer), words)
+    texts, listed = game_texts(own, tokenizer_of(config), words)
     num_words = Sides(*(round_up(len(side), 128) for side in listed))
     # Round sizes let like runs share their compiled code.
     episodes = min(capacity(config.num_replays * config.episodes_per_replay, 256), _MOST_STEPS)
@@ -82,7 +82,7 @@ class ArrayTrainer(GameTrainer):
             arguments = (self.algorithm.arena, self._actor(state))
             threading.Thread(target=compile_play, args=arguments).start()
         state, metrics = self.timer(_step, self.algorithm, state)
-        rows = self.next_rows(progress.metrics, metrics, started)
+        rows = self.next_rows(progress.metrics, metrics, time.perf_counter() - started)
         return Progress(lambda: state, self.with_curve(rows, functools.partial(self.play, state)))
 
     def play(self, state: State, sample: Sample) -> Episodes:
@@ -97,7 +97,7 @@ class ArrayTrainer(GameTrainer):
 
         def corpus(words: list[str], rows: np.ndarray) -> Corpus:
             known = np.argsort(rows)[np.sum(rows < 0) :]
-            return Corpus((), [words[i] for i in known], make_tokenizer(self.config.tokenizer))
+            return Corpus((), [words[i] for i in known], tokenizer_of(self.config))
 
         corpora = Sides(*map(corpus, self._words, jax.device_get(state.word_rows)))
         episodes, texts = with_texts(self.game, state.buffer.on_host())

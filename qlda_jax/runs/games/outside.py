@@ -80,7 +80,8 @@ class OutsideTrainer(GameTrainer):
             snapshot.num_known,
             jax.tree.map(lambda *x: np.array(x), *rounds),
         )
-        snapshot = snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, started))
+        seconds = time.perf_counter() - started
+        snapshot = snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, seconds))
         scorer = self.player(snapshot)
         rows = self.with_curve(snapshot.metrics, lambda own: scorer.play(scorer.greedy, own)[0])
         return snapshot.with_metrics(rows)
