@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from typing import ClassVar
 
 import numpy as np
 
@@ -100,3 +101,32 @@ class Endless:
     def step(self, index):
         self.time += 1
         return Turn("A road.", ["walk"], 1, cut_off=self.time == 3)
+
+
+class Recorded(Doors):
+    """Notes the fold and the seed of each episode. Its dev fold pays a tenth of the others."""
+
+    calls: ClassVar = []
+
+    def reset(self, seed, fold="train"):
+        self.calls.append((fold, seed))
+        self.scale = 0.1 if fold == "dev" else 1
+        return super().reset(seed)
+
+    def reset_dev(self, seed):
+        return self.reset(seed, "dev")
+
+    def reset_test(self, seed):
+        return self.reset(seed, "test")
+
+    def step(self, index):
+        turn = super().step(index)
+        return turn._replace(reward=self.scale * turn.reward)
+
+
+class Slow(Doors):
+    """Is in the middle of a step at almost any time."""
+
+    def step(self, index):
+        time.sleep(0.002)
+        return super().step(index)

@@ -93,7 +93,7 @@ def leased(
 def read_lease(path: pathlib.Path) -> dict[str, Any]:
     """Returns a lease's `owner`, `beat` and `note`; nothing if there is none."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(stores.read_at_once(path))
     except FileNotFoundError, ValueError:  # A copied local run has an empty lock file.
         return {}
 

@@ -53,6 +53,11 @@ def cause_of(error: BaseException) -> str:
     return lines[0] if lines else type(error).__name__
 
 
+def read_at_once(path: Any) -> bytes:
+    """Reads a file that may be replaced meanwhile. `read_bytes` would ask a store twice."""
+    return path.fs.cat_file(path.path) if is_remote(path) else path.read_bytes()
+
+
 def names_under(folder: Any) -> list[str]:
     """Returns the objects below a remote folder. Unlike `glob`, it raises if the listing fails."""
     return [name.removeprefix(f"{folder.path}/") for name in folder.fs.find(f"{folder.path}/")]

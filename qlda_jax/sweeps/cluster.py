@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import pathlib
-import re
 import socket
 import subprocess
 import sys
@@ -21,6 +20,8 @@ from qlda_jax._util.errors import QldaError
 _MEETING = pathlib.Path(__file__).with_name("meeting.py")
 _MEETING_SECONDS = 300
 _SLURM_VARIABLES = ("JOB_ID", "STEP_NODELIST", "NTASKS", "PROCID", "LOCALID")
+# Processes of one machine see the same GPUs if these agree. Slurm may renumber the first two.
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURM_STEP_GPUS")
 _log = logging.getLogger(__name__)
 
 
@@ -73,12 +74,13 @@ def joined(cluster: Cluster, folder: pathlib.Path) -> Iterator[Sequence[Any]]:
         return
     # Or each process that shares a GPU would claim 75% of its memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    leases, seat = [folder / ".processes" / str(index) for index in range(count)], _seat()
+    leases = [folder / ".processes" / str(index) for index in range(count)]
+    seat = [socket.gethostname(), *map(os.environ.get, _GPU_VARIABLES)]
     files.make_folder(leases[0].parent)
     with locks.leased(leases[process], seat):
         _meet(cluster)  # After it, a process without a lease has finished.
         devices = jax.local_devices()
-        if devices[0].platform == "gpu" and seat:
+        if devices[0].platform == "gpu":
             alike = [locks.read_lease(lease).get("note") == seat for lease in leases]
             devices = share_of(devices, sum(alike[:process]), max(sum(alike), 1))
         yield devices
@@ -108,14 +110,6 @@ def bind_address(coordinator: str) -> str:
         raise QldaError(f"coordinator: cannot find {host}: {error}") from None
     is_local = any(ipaddress.ip_address(own).is_loopback for own in found)
     return f"[::]:{port}" if is_local and name not in (*found, "localhost") else coordinator
-
-
-def _seat() -> list[str | None] | None:
-    """Returns what is alike in processes that see the same GPUs; None if these are its own."""
-    if re.search("gpu:(?!(verbose,)?none)", os.environ.get("SLURM_TRES_BIND", "")):
-        return None
-    visible = (os.environ.get(f"{kind}_VISIBLE_DEVICES") for kind in ("CUDA", "ROCR"))
-    return [socket.gethostname(), *visible]
 
 
 def _meet(cluster: Cluster) -> None:

@@ -17,6 +17,7 @@ import qlda_jax
 from qlda_jax.envs.catalog import open_game
 from qlda_jax.envs.lockstep import play_episodes, random_chooser
 from qlda_jax.envs.protocol import checked_turn
+from qlda_jax.envs.simulator import Command
 from qlda_jax.runs.checkpoints import saved_replays
 
 TESTS = pathlib.Path(__file__).parents[1]
@@ -216,3 +217,10 @@ def test_a_run_directory_never_starts_the_code_it_names(
     assert status == 1
     assert f"pass the {field} with --{field}" in err
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_game_that_is_left_in_mid_step_ends_quietly(capfd):
+    with open_game(sample("Slow")) as game:
+        game.run([Command(0, "reset", 0)])
+        game._socket.sendall(json.dumps([Command(0, "step", 0)] * 20).encode() + b"\n")
+    assert capfd.readouterr().err == ""

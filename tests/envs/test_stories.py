@@ -91,7 +91,7 @@ def test_yaml_leaves_texts_and_names_as_written(tmp_path):
     )
     first, last = read_script(tmp_path / "s.yaml").passages.values()
     assert (first.text, first.choices[0].text, first.choices[0].to) == ("10:30", "No", {"1": 1})
-    assert (last.text, last.reward, last.choices) == ("null", 1000, ())
+    assert (last.text, last.reward, last.choices) == ("", 1000, ())
 
 
 @pytest.mark.parametrize("suffix", ["json", "yaml"])
@@ -156,3 +156,27 @@ def test_check_reports_returns_and_likely_slips(tmp_path, capsys):
     assert status == 0
     for part in ("Best possible  4\n", "Random play    4\n", "'island' cannot be", "same words"):
         assert part in out
+
+
+def test_merge_keys_and_nulls_read_as_in_any_yaml(tmp_path, capsys):
+    text = """
+start: a
+title: ~
+passages:
+  a:
+    text: "null"
+    choices:
+      - &go {text: Go on., to: b, sets: null}
+      - &far {text: Jump., to: c, sets: wet}
+      - {<<: *go, text: Run.}
+      - {<<: [*far, *go], unless: wet}
+  b: &end {text: null, reward: 2, choices: null}
+  c: {<<: *end, reward: 3}
+"""
+    (path := tmp_path / "merged.yaml").write_text(text)
+    script = read_script(path)
+    assert script == parse_script(yaml.safe_load(text), path.name)
+    assert [passage.text for passage in script.passages.values()] == ["null", "", ""]
+    assert script.passages["a"].choices[3].to == {"c": 1}
+    path.write_text(text.replace("<<: *end", "<<: end"))
+    assert "line 13, column 6: << must be" in qlda(capsys, "check", f"--game={path}")[2]

@@ -41,12 +41,16 @@ def test_vmapped_seeds_learn_saving_john():
     ],
     ids=lambda settings: "-".join(settings.values()),
 )
-def test_whole_runs_lower_for_accelerators_without_a_callback(settings):
+def test_whole_runs_lower_for_accelerators_in_full_precision_without_a_callback(settings):
     algorithm = qlda_jax.make_algorithm("lighthouse", episodes_per_replay=50, **settings)
     export = jax.export.export(trainer(algorithm, 10), platforms=["cuda", "tpu"])
     exported = export(jax.random.split(jax.random.PRNGKey(0), 8))
     assert exported.out_avals[0].shape == (8, 100)
-    assert "callback" not in exported.mlir_module()
+    module = exported.mlir_module()
+    assert "callback" not in module
+    products = [line for line in module.splitlines() if "dot_general %" in line]
+    assert products
+    assert [line for line in products if "precision = [HIGHEST, HIGHEST]" not in line] == []
 
 
 def test_train_is_a_loop_over_the_same_step(quick_run):

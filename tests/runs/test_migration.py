@@ -29,6 +29,8 @@ def test_a_stored_run_acts_as_it_did_and_can_be_extended(tmp_path, version):
     settings = own_settings(qlda_jax.Config, config)
     qlda_jax.train(folder / "ford.yaml", run, **settings | {"num_replays": len(rows) + 1})
     assert metrics(run)[:-1] == rows
+    assert policy.config.escape_codes == (version < 3)
+    qlda_jax.compare([run, DATA / f"format_{version}/run"], tmp_path / "both", against="seconds")
 
 
 def test_a_run_begun_in_format_1_resumes_under_the_defaults_of_its_day(tmp_path):

@@ -1,7 +1,6 @@
 """Sweeps in one process: members, vmapped batches, failures and the table."""
 
 import csv
-import pathlib
 import signal
 import threading
 
@@ -24,8 +23,8 @@ from helpers import (
 from sample_games import Doors
 
 import qlda_jax
-from qlda_jax.sweeps.grid import Member
-from qlda_jax.sweeps.results import Outcome, summarize
+from qlda_jax.cli.sweep import _parse_axes
+from qlda_jax.sweeps.grid import make_members
 
 
 def test_a_member_is_an_ordinary_run(tmp_path, capsys, quick_run):
@@ -40,7 +39,8 @@ def test_a_member_is_an_ordinary_run(tmp_path, capsys, quick_run):
     returns = [qlda_jax.evaluate(run)["return_mean"] for run in runs]
     good, bad = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
     scores = [float(good[f"return_{key}"]) for key in ("low", "mean", "high")]
-    assert scores == pytest.approx([min(returns), np.mean(returns), max(returns)])
+    reach = 12.7062 * abs(returns[0] - returns[1]) / 2  # Student's t with one degree of freedom.
+    assert scores == pytest.approx(np.mean(returns) + reach * np.array([-1, 0, 1]), rel=1e-4)
     assert (bad["failed"], bad["return_mean"]) == ("2", "")
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
@@ -143,30 +143,38 @@ def test_a_bad_sweep_gets_one_line(tmp_path, capsys, flags, message):
     assert not (tmp_path / "s").exists()
 
 
-@pytest.mark.parametrize(
-    ("returns", "expected"),
-    [
-        # Against 100 topics, t is 11.0 for 20 and 1.2 for 50; the 5% point is 2.13.
-        ({20: [1, 2, 3], 50: [9, 10, 11], 100: [10, 11, 12]}, (50, 100)),
-        ({20: [20, 20], 50: [20, 20]}, (20, 20)),
-        ({20: [19, 19], 50: [20, 20]}, (50, 50)),
-        ({20: [20, None], 50: [20, 20]}, (50, 50)),
-        ({5: [9], 20: [9.9], 50: [10]}, (20, 50)),  # One seed, with a standard error of 0.1.
-    ],
-)
-def test_the_smallest_topic_count_within_noise(returns, expected):
-    outcomes = [
-        Outcome(
-            Member(pathlib.Path(), "", {}, {"num_topics": k, "seed": seed}),
-            {"return_mean": value, "return_stderr": 0.1, "eval_episodes": 100},
-            [],
-            "diverged" if value is None else None,
-        )
-        for k, values in returns.items()
-        for seed, value in enumerate(values)
+def test_an_axis_that_grows_from_one_value_keeps_its_runs(tmp_path):
+    story, trained = write_story(tmp_path, ford()), set()
+
+    def sweep(axes, **more):
+        options = {"on_replay": lambda member, _: trained.add(member.workdir.name), **LIGHT, **more}
+        return qlda_jax.sweep(story, tmp_path / "sweep", axes, **options).members
+
+    sweep({"seed": [0, 1]}, network_rate=0.01)
+    trained.clear()
+    members = sweep({"seed": [0, 1], "network_rate": [0.02, 0.01]})
+    assert trained == {"network_rate=0.02,seed=0", "network_rate=0.02,seed=1"}
+    assert [row["workdir"] for row in members[1::2]] == ["seed=0", "seed=1"]
+    trained.clear()
+    assert sweep({"network_rate": [0.02]})[0]["workdir"] == "network_rate=0.02,seed=0"
+    assert not trained
+
+
+def test_values_with_commas():
+    games = 'game=twx:coin:numLocations=4, includeDoors=0,twx:twc,"a,b.yaml",c=1.json'
+    assert _parse_axes([games], "game")["game"] == [
+        "twx:coin:numLocations=4,includeDoors=0",
+        "twx:twc",
+        "a,b.yaml",
+        "c=1.json",
     ]
-    [choice] = summarize(outcomes).smallest
-    assert (choice["num_topics"], choice["best_num_topics"]) == expected
+
+
+def test_a_long_value_still_names_a_folder(tmp_path):
+    members = make_members(None, tmp_path, {"game": ["," * 200 + end for end in "ab"]}, {})
+    for member in members:
+        member.workdir.mkdir()
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_an_interrupt_that_a_workers_thread_receives_stops_the_sweep(tmp_path, request):

@@ -71,3 +71,11 @@ def test_the_ascii_shortcut_gives_the_same_tokens():
 def test_tokenisers(name, needs, text, expected):
     pytest.importorskip(needs, reason=f"needs the extra '{name}'")
     assert tokens.make_tokenizer(name)(text) == expected.split()
+
+
+@pytest.mark.parametrize("name", ["standard", "split_underscores"])
+def test_a_terminals_escape_codes_are_no_words(name):
+    link = "\x1b]8;;file:///map\x1b\\map\x1b]8;;\x07"
+    text = f"\x1b[2J\x1b[1;31mRed\x1b(B\x1b[m \x1b[38:5:9md\x9b0moor [31m] {link}"
+    assert tokens.make_tokenizer(name)(text) == tokenize(text) == ["red", "door", "31m", "map"]
+    assert "31mred" in tokens.make_tokenizer(name, escape_codes=True)(text)

@@ -21,6 +21,7 @@ def nearest(source):
     [
         ("plain.txt", GLOVE.encode()),
         ("windows.txt", GLOVE.replace("\n", " \r\n\r\n").encode("utf-8-sig")),
+        ("cut.txt", GLOVE.encode() + "дверь".encode()[:-1] + b" 1 1 1\n"),
         ("tabs.tsv", GLOVE.replace(" ", "\t").encode()),
         ("word2vec.vec.gz", gzip.compress(f"5 3\n{GLOVE}".encode(), mtime=0)),
     ],
@@ -33,10 +34,15 @@ def test_only_a_close_word_stands_in(tmp_path, name, content):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("", "holds no vectors"), ("a 1 2\nb 1\n", "line 2"), ("a 1 2\nb 1 nan\n", "line 2")],
+    [
+        ("a 1 2\nfa\xe7ade 1 2\n", "line 2: the word is not UTF-8"),
+        ("", "holds no vectors"),
+        ("a 1 2\nb 1\n", "line 2"),
+        ("a 1 2\nb 1 nan\n", "line 2"),
+    ],
 )
 def test_a_broken_file(tmp_path, content, message):
-    (tmp_path / "v.txt").write_text(content)
+    (tmp_path / "v.txt").write_text(content, "latin-1")
     with pytest.raises(qlda_jax.QldaError, match=f"v.txt: {message}"):
         open_vectors(str(tmp_path / "v.txt"))
 
@@ -51,6 +57,17 @@ def test_a_models_embedding_table(tmp_path):
     table = np.array([row[1:] for row in rows], np.float32)
     safetensors.save_file({"word_embeddings.weight": table}, tmp_path / "model.safetensors")
     assert nearest(f"hf:{tmp_path}") == [0, 1, None, None]
+
+
+def test_a_byte_level_model_reads_a_word_with_its_space(tmp_path):
+    safetensors = pytest.importorskip("safetensors.numpy", reason="needs the extra 'vectors'")
+    model = {"type": "BPE", "vocab": {"Ġ": 0, "a": 1, "Ġa": 2}, "merges": [["Ġ", "a"]]}
+    split = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    content = {"version": "1.0", "model": model, "pre_tokenizer": split}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(content))
+    table = np.eye(3, dtype=np.float32)
+    safetensors.save_file({"word_embeddings.weight": table}, tmp_path / "model.safetensors")
+    assert open_vectors(f"hf:{tmp_path}")("a").argmax() == 2
 
 
 def test_a_policy_reads_unseen_words_as_their_neighbours(tmp_path):
