@@ -1,6 +1,6 @@
 """Simulates sweeps of equal settings, to see how often a table's intervals and claims are wrong.
 
-python -m experiments.coverage [--sweeps=4000]
+python -m experiments.coverage [--sweeps=2000]
 """
 
 import pathlib
@@ -14,7 +14,7 @@ from experiments import harness
 from qlda_jax.sweeps.grid import Member
 from qlda_jax.sweeps.results import Outcome, Results, summarize
 
-SWEEPS = flags.DEFINE_integer("sweeps", 4000, "Simulated sweeps in each cell.", lower_bound=1)
+SWEEPS = flags.DEFINE_integer("sweeps", 2000, "Simulated sweeps in each cell.", lower_bound=1)
 SEEDS, SETTINGS = (2, 3, 5, 10), (2, 3, 6)
 
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import pathlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -163,9 +164,15 @@ def _adopting(
         alike = spare[tuple(member.swept[axis] for axis in axes)]
         for workdir in () if member.workdir.name in present else alike:
             with contextlib.suppress(QldaError):
-                _agreed_config(moved := member._replace(workdir=workdir), source_of(member))
-                alike.remove(workdir)
-                return moved
+                config = _agreed_config(
+                    moved := member._replace(workdir=workdir), source_of(member)
+                )
+                # A run may be extended, but not if its name says how long it is.
+                named = vars(config).keys() & re.findall(r"(\w+)=", workdir.name)
+                held = RunDirectory(workdir).read_record().config
+                if all(getattr(config, name) == getattr(held, name) for name in named):
+                    alike.remove(workdir)
+                    return moved
         return member
 
     return list(map(adopted, members))

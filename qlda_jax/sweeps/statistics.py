@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.stats
+from scipy import special
 
 Scores = Mapping[int, float]  # By seed.
 _MISS = 0.05
@@ -29,7 +29,7 @@ def estimate(scores: Any, miss: float = _MISS) -> Estimate:
     mean = np.mean(scores, 0)
     if count == 1:
         return Estimate(mean.tolist())
-    reach = scipy.stats.t.isf(miss / 2, count - 1) * np.std(scores, 0, ddof=1) / math.sqrt(count)
+    reach = -special.stdtrit(count - 1, miss / 2) * np.std(scores, 0, ddof=1) / math.sqrt(count)
     return Estimate(*(x.tolist() for x in (mean, mean - reach, mean + reach)))
 
 

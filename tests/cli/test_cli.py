@@ -19,7 +19,7 @@ def test_help(capsys, command):
     status, out, _ = qlda(capsys, command, "--help")
     assert status == 0
     assert out.startswith(f"usage: qlda {command}")
-    assert ("--game " if command == "check" else "--workdir ") in out
+    assert {"check": "--game ", "compare": "DIR..."}.get(command, "--workdir ") in out
 
 
 def test_help_begins_with_the_flags_that_most_people_need(capsys):

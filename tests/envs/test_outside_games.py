@@ -21,7 +21,14 @@ from qlda_jax.envs.simulator import Command
 from qlda_jax.runs.checkpoints import saved_replays
 
 TESTS = pathlib.Path(__file__).parents[1]
-SMALL = {**QUICK, "num_replays": 4, "episodes_per_replay": 100, "passes_per_replay": 4}
+# Some of these games count their episodes, so none is played for the curve.
+SMALL = {
+    **QUICK,
+    "num_replays": 4,
+    "episodes_per_replay": 100,
+    "passes_per_replay": 4,
+    "curve_share": 0,
+}
 
 
 def sample(name):
