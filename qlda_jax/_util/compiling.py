@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import functools
 import pathlib
 import threading
@@ -20,6 +21,9 @@ _CALLS_BETWEEN_DRY_RUNS = 64
 _MOST_REGIONS = 40_000
 
 _executables: dict[Hashable, Any] = {}  # The least recently used first.
+# The starts and ends of this thread's compiling, since its newest `Stopwatch` began.
+_SPANS: contextvars.ContextVar[list[tuple[float, float]] | None] = contextvars.ContextVar("spans")
+_COMPILING = "/jax/core/compile/"
 
 
 class Compiled:
@@ -43,11 +47,13 @@ class Compiled:
         leaves, tree = jax.tree.flatten(arguments[self._num_static :])
         device = jax.config.jax_default_device  # type: ignore[attr-defined]
         key = (self, arguments[: self._num_static], tree, tuple(map(jax.typeof, leaves)), device)
+        started = time.time()
         with self._locks.setdefault(key, threading.Lock()):
             if not (executable := _executables.pop(key, None)):
                 make_room()
                 executable = self._jitted.lower(*arguments).compile()
             _executables[key] = executable
+        _note_span(_COMPILING, started, time.time())  # It may have waited for another thread.
         return executable
 
     def timed(self, *arguments: Any) -> tuple[Any, float]:
@@ -70,6 +76,31 @@ def make_room() -> None:
 def compiled(num_static: int) -> Callable[[Callable[..., Any]], Compiled]:
     """`Compiled` as a decorator."""
     return functools.partial(Compiled, num_static=num_static)
+
+
+class Stopwatch:
+    """Times a replay, and how much of it this thread spent on compiling."""
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._spans: list[tuple[float, float]] = []
+        _SPANS.set(self._spans)
+
+    def stop(self) -> dict[str, float]:
+        """Returns both, as metrics."""
+        _SPANS.set(None)
+        compiling = sum(end - start for start, end in self._spans)
+        return {"replay_seconds": time.perf_counter() - self._started, "compile_seconds": compiling}
+
+
+def _note_span(event: str, start_time: float, end_time: float, **_: Any) -> None:
+    if event.startswith(_COMPILING) and (spans := _SPANS.get(None)) is not None:
+        while spans and spans[-1][0] >= start_time:  # One that lies within this.
+            spans.pop()
+        spans.append((start_time, end_time))
+
+
+jax.monitoring.register_event_time_span_listener(_note_span)
 
 
 class UpdateTimer:

@@ -1,5 +1,6 @@
 """Plots learning curves: each setting's mean over seeds, with its interval."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,15 +9,15 @@ import numpy as np
 from qlda_jax._util import figures
 from qlda_jax._util.printable import printable, shorten
 from qlda_jax.runs.kinds import KINDS
-from qlda_jax.sweeps.grid import describe
 from qlda_jax.sweeps.results import RANDOM, Group, by_game
 from qlda_jax.sweeps.statistics import estimate
 
-COSTS = {"episodes": "Episodes", "steps": "Game steps", "seconds": "Seconds, with compiling"}
+COSTS = {"episodes": "Episodes", "steps": "Game steps", "seconds": "Seconds"}
 _GREEDY = "greedy_return_mean"
 _DASHES = ("-", "--", ":")
 _MOST_CURVES = len(figures.COLORS) * len(_DASHES)
 _MOST_GAMES = 12
+_LINE = 70  # Characters.
 
 
 def plot_curves(
@@ -28,17 +29,27 @@ def plot_curves(
         game: [group for group in own if group.finished]
         for game, own in list(games.items())[:_MOST_GAMES]
     }
-    longest = max((len(_label(group)) for own in panels.values() for group in own), default=0)
+    longest = max(
+        (
+            len(line)
+            for own in panels.values()
+            for label in _labels(own)
+            for line in label.splitlines()
+        ),
+        default=0,
+    )
     with figures.canvas(7.5 + 0.07 * longest, 0.5 + 4.5 * len(panels)) as figure:
         note = f"; the first {len(panels)} of {len(games)} games" * (len(panels) < len(games))
-        figure.suptitle(f"Mean over seeds, with 95% intervals{note}")
+        figure.suptitle(f"Mean over seeds, with Student's 95% intervals{note}")
         for axes, (game, own) in zip(
             figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True
         ):
-            title = shorten(printable(game or ""), 70)
+            title = shorten(printable(game or ""), _LINE)
             if len(own) > _MOST_CURVES:
                 title += f"\nThe first {_MOST_CURVES} of {len(own)} settings"
-            axes.set(title=title, xlabel=COSTS[against])
+            rows = [row for group in own for run in group.finished for row in run.metrics]
+            compiling = against == "seconds" and any("compile_seconds" not in row for row in rows)
+            axes.set(title=title, xlabel=COSTS[against] + ", some with compiling" * compiling)
             if own:
                 _draw(axes, own[:_MOST_CURVES], against)
         return {name: figures.render(figure, name) for name in formats}
@@ -57,10 +68,10 @@ def curve_of(group: Group, against: str) -> tuple[str, np.ndarray, np.ndarray]:
 def _draw(axes: Any, groups: Sequence[Group], against: str) -> None:
     curves = [curve_of(group, against) for group in groups]
     is_greedy, kind = any(key == _GREEDY for key, *_ in curves), KINDS[groups[0].kind]
-    for index, (group, (key, costs, scores)) in enumerate(zip(groups, curves, strict=True)):
+    for index, (name, (key, costs, scores)) in enumerate(zip(_labels(groups), curves, strict=True)):
         dash, hue = divmod(index, len(figures.COLORS))
         color, (mean, low, high) = figures.COLORS[hue], estimate(scores)
-        label = _label(group) + f" ({kind.label})" * (is_greedy and key != _GREEDY)
+        label = name + f" ({kind.label})" * (is_greedy and key != _GREEDY)
         axes.plot(costs, mean, f".{_DASHES[dash]}", color=color, label=label)
         if low is not None:
             axes.fill_between(costs, low, high, color=color, alpha=0.15, lw=0)
@@ -81,9 +92,20 @@ def _costs(rows: Sequence[dict[str, Any]], against: str) -> np.ndarray:
     episodes = np.array([row["episodes"] for row in rows])
     if against == "steps":
         return np.cumsum(np.diff(episodes, prepend=0) * [row["episode_steps_mean"] for row in rows])
-    return np.cumsum([row["replay_seconds"] for row in rows]) if against == "seconds" else episodes
+    if against == "seconds":  # One member compiles for all of its shape.
+        return np.cumsum([row["replay_seconds"] - row.get("compile_seconds", 0) for row in rows])
+    return episodes
 
 
-def _label(group: Group) -> str:
-    own = {name: value for name, value in group.swept.items() if name != KINDS[group.kind].flag}
-    return shorten(printable(describe(own)), 100) or "all seeds"
+def _labels(groups: Sequence[Group]) -> list[str]:
+    """Names each setting by what tells it from the others."""
+
+    def label(group: Group) -> str:
+        parts = [
+            shorten(printable(f"{name}={value}"), _LINE)
+            for name, value in group.swept.items()
+            if value is not None and any(other.swept[name] != value for other in groups)
+        ]
+        return textwrap.fill(", ".join(parts), _LINE) or "Mean"
+
+    return list(map(label, groups[:_MOST_CURVES]))

@@ -53,7 +53,7 @@ def cells(
 
 def legend(results: Results) -> str:
     """Returns how to read the table."""
-    note = "Means over seeds, with 95% intervals."
+    note = "Means over seeds, with Student's 95% intervals."
     if all(row["reference"] for row in results.table):
         return note
     return f"{note} Differences are in {results.keys.reported}, paired by seed, and hold together."

@@ -1,7 +1,6 @@
 """Trains runs of one shape together: `jax.vmap` of the algorithm's step, sharded over devices."""
 
 import functools
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from qlda_jax._util.compiling import Compiled, UpdateTimer
+from qlda_jax._util.compiling import Compiled, Stopwatch, UpdateTimer
 from qlda_jax.learners.algorithm import Algorithm, State
 from qlda_jax.runs.games.arrays import Progress, policy_part
 from qlda_jax.runs.loop import Run
@@ -38,17 +37,17 @@ def train_together(
     for run in runs:
         run.seconds_between_checkpoints += len(runs) / 2  # They save one after another.
     while due := {index: own for index, run in active.items() if (own := run.next_schedule())}:
-        started, bounds = time.perf_counter(), np.array([[0, 1]] * size, np.int32)
+        watch, bounds = Stopwatch(), np.array([[0, 1]] * size, np.int32)
         bounds[list(due)] = [(own.start, own.stop) for own in due.values()]
         states, metrics = timer(
             _step(mesh), algorithm, states._replace(schedule=jax.device_put(bounds, each))
         )
         seconds, member = metrics.pop("update_seconds") / len(due), _unstacker(states)
-        policy, elapsed = _unstacker(policy_part(states)), time.perf_counter() - started
+        policy, times = _unstacker(policy_part(states)), watch.stop()
         for index in due:
             with guard(run := active.pop(index)):
                 row = {name: x[index] for name, x in metrics.items()} | {"update_seconds": seconds}
-                rows = run.trainer.next_rows(run.state.metrics, row, elapsed)
+                rows = run.trainer.next_rows(run.state.metrics, row, times)
                 rows = run.trainer.with_curve(
                     rows, functools.partial(run.trainer.play, policy(index))
                 )

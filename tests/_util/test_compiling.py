@@ -1,5 +1,6 @@
 import pathlib
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -24,3 +25,18 @@ def test_a_process_can_compile_programs_without_end(monkeypatch):
     for size in range(10, 22):
         assert function.timed(jnp.ones(size))[0][0].shape == (size,)
     assert regions() < before + 7 * each
+
+
+def test_a_stopwatch_counts_nested_compiling_once():
+    watch = compiling.Stopwatch()
+    for event, start, end in (
+        ("compile/a", 1, 2),
+        ("compile/b", 0, 3),
+        ("compile/c", 5, 6),
+        ("d", 6, 9),
+    ):
+        jax.monitoring.record_event_time_span(f"/jax/core/{event}", start, end)
+    assert watch.stop()["compile_seconds"] == 4
+    watch = compiling.Stopwatch()
+    jax.jit(lambda x: x + 1)(1)
+    assert watch.stop()["compile_seconds"] > 0

@@ -3,14 +3,13 @@
 import functools
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from qlda_jax._util.compiling import Compiled
+from qlda_jax._util.compiling import Compiled, Stopwatch
 from qlda_jax.data.episodes import Episodes
 from qlda_jax.envs.protocol import CompiledGame
 from qlda_jax.learners.acting import Actor
@@ -75,14 +74,14 @@ class ArrayTrainer(GameTrainer):
         return Progress(lambda: state, snapshot.metrics if snapshot else ())
 
     def step(self, progress: Progress, schedule: range) -> Progress:
-        started, bounds = time.perf_counter(), np.array([schedule.start, schedule.stop], np.int32)
+        watch, bounds = Stopwatch(), np.array([schedule.start, schedule.stop], np.int32)
         state = progress.get()._replace(schedule=bounds)
         if not progress.metrics and threading.current_thread() is threading.main_thread():
             # Scoring compiles on another core, while the step does.
             arguments = (self.algorithm.arena, self._actor(state))
             threading.Thread(target=compile_play, args=arguments).start()
         state, metrics = self.timer(_step, self.algorithm, state)
-        rows = self.next_rows(progress.metrics, metrics, time.perf_counter() - started)
+        rows = self.next_rows(progress.metrics, metrics, watch.stop())
         return Progress(lambda: state, self.with_curve(rows, functools.partial(self.play, state)))
 
     def play(self, state: State, sample: Sample) -> Episodes:

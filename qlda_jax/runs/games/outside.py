@@ -1,12 +1,11 @@
 """A run on an outside game: the host plays and grows the arrays, and the same learner learns."""
 
-import time
 from typing import Any
 
 import jax
 import numpy as np
 
-from qlda_jax._util.compiling import Compiled, compiled
+from qlda_jax._util.compiling import Compiled, Stopwatch, compiled
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.graph import Graph, Novelty
@@ -45,7 +44,7 @@ class OutsideTrainer(GameTrainer):
         return state
 
     def step(self, snapshot: Snapshot, schedule: range) -> Snapshot:
-        started, learning, config, rounds = time.perf_counter(), self.learning, self.config, []
+        watch, learning, config, rounds = Stopwatch(), self.learning, self.config, []
         done, bounds = len(snapshot.metrics), np.array([schedule.start, schedule.stop], np.int32)
         state = snapshot.resumed(
             State({}, None, jax.random.key(config.seed), 0, bounds, learning.rates)
@@ -80,8 +79,7 @@ class OutsideTrainer(GameTrainer):
             snapshot.num_known,
             jax.tree.map(lambda *x: np.array(x), *rounds),
         )
-        seconds = time.perf_counter() - started
-        snapshot = snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, seconds))
+        snapshot = snapshot.with_metrics(self.next_rows(snapshot.metrics, metrics, watch.stop()))
         scorer = self.player(snapshot)
         rows = self.with_curve(snapshot.metrics, lambda own: scorer.play(scorer.greedy, own)[0])
         return snapshot.with_metrics(rows)

@@ -54,7 +54,7 @@ class GameTrainer(Trainer):
                 snapshot = self._borrowed(RunDirectory(self.config.warm_start))
         return self.start(snapshot)
 
-    def next_rows(self, rows: tuple[Row, ...], metrics: Metrics, seconds: float) -> tuple[Row, ...]:
+    def next_rows(self, rows: tuple[Row, ...], metrics: Metrics, times: Row) -> tuple[Row, ...]:
         """Returns the rows of metrics.jsonl after a replay, unless it went wrong."""
         row = {name: np.asarray(value).item() for name, value in metrics.items()}
         if not np.isfinite(row["behavior_return_mean"]):
@@ -62,7 +62,7 @@ class GameTrainer(Trainer):
         check_finite(row.pop("finite"), len(rows))
         episodes = (rows[-1]["episodes"] if rows else 0) + self.config.episodes_per_replay
         row = {"replay": len(rows) + 1, "episodes": episodes, **row}
-        return (*rows, row | {"replay_seconds": seconds})
+        return (*rows, row | times)
 
     def with_curve(
         self, rows: tuple[Row, ...], play_fn: Callable[[Sample], Episodes]
