@@ -23,7 +23,8 @@ _ANSWER_SECONDS = 20
 def path_of(name: Any) -> pathlib.Path:
     """Returns the path for a user's name: a local one, or one in a bucket that answers."""
     if not (url := _URL.fullmatch(str(name))):
-        return pathlib.Path(name).expanduser()
+        path = pathlib.Path(name).expanduser()
+        return path.absolute() if _URL.fullmatch(str(path)) else path  # It has lost its `./`.
     scheme, rest = url[1].lower(), url[2]
     if scheme == "file":
         return pathlib.Path("/", rest)

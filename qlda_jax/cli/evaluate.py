@@ -9,6 +9,7 @@ from typing import Any
 from absl import flags
 
 from qlda_jax.cli import options, terminal
+from qlda_jax.envs.protocol import RESETS
 
 
 def define(values: flags.FlagValues) -> None:
@@ -19,7 +20,8 @@ def define(values: flags.FlagValues) -> None:
         values, ["eval_episodes", "seed", "max_steps", "repeat_penalty"], defaults=False
     )
     options.define_policy(values)
-    options.define(values, "fold", str, "One of train, dev, test. [test; with --export: train]")
+    fold = "The episodes to play. [test; with --export: train]"
+    flags.DEFINE_enum("fold", None, list(RESETS), fold, flag_values=values)
     options.define(
         values, "export", str, "A new .jsonl(.gz) file for the episodes, as logs for fit."
     )

@@ -93,6 +93,13 @@ def _die_with_parent(parent):
     os.killpg(0, signal.SIGKILL)
 
 
+def _outlast(host, number, frame):
+    # type: (int, int, Any) -> None
+    """A scheduler signals every process of a job. This one waits for the trainer to end it."""
+    if os.getpid() != host:  # A fork of the game's, which has inherited the handler.
+        os._exit(128 + number)
+
+
 def _exchange(reply, requests, replies):
     # type: (str, Any, Any) -> bytes
     """Sends a reply, and returns the next request: none if the trainer has hung up."""
@@ -107,8 +114,7 @@ def _exchange(reply, requests, replies):
 def main(descriptor, parent):
     # type: (int, int) -> None
     """Answers requests on a socket: first which game to open, then lists of commands."""
-    # A scheduler signals every process of a job. The trainer saves, and then ends this one.
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    signal.signal(signal.SIGTERM, functools.partial(_outlast, os.getpid()))
     signal.siginterrupt(signal.SIGTERM, False)
     watchdog = threading.Thread(target=_die_with_parent, args=(parent,))
     watchdog.daemon = True
