@@ -37,6 +37,9 @@ def learning_curve(kind: Kind, metrics: Sequence[Row], summary: Row) -> Plot:
         axes, episodes = figure.subplots(), [row["episodes"] for row in metrics]
         curve = [row[kind.curve] for row in metrics]
         axes.plot(episodes, curve, ".-", color=figures.COLORS[0], label=kind.heading)
+        if greedy := [row for row in metrics if "greedy_return_mean" in row]:
+            points = ([row[key] for row in greedy] for key in ("episodes", "greedy_return_mean"))
+            axes.plot(*points, ".-", color=figures.COLORS[2], label="Greedy return")
         if "return_mean" in summary:
             final = summary["return_mean"]
             axes.plot(episodes[-1], final, "D", color=figures.COLORS[5], label="Final policy")

@@ -22,9 +22,9 @@ from qlda_jax.logs.notes import LEFT_OUT, warn
 from qlda_jax.logs.people import AGENT, CUSTOMER
 from qlda_jax.logs.settings import LogsConfig
 from qlda_jax.logs.stored import COVARIATES, HeldOut
+from qlda_jax.runs.parts import tokenizer_of
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
-from qlda_jax.text.tokens import make_tokenizer
 
 SAMPLE = pathlib.Path(__file__).with_name("synthetic_support.csv")
 _KEPT_STEPS = 50_000  # Of the training and of the test episodes, in the run directory.
@@ -133,7 +133,7 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, data: tables.Data, config: LogsConfig) -> Survey:
         """Reads logs."""
-        tokenizer, logs = make_tokenizer(config.tokenizer), read_logs(data, config)
+        tokenizer, logs = tokenizer_of(config), read_logs(data, config)
         episodes, texts = logs.played
         whole = Part(episodes, Sides(*(Corpus(own, tokenizer=tokenizer) for own in texts)))
         return cls(logs, whole, find_copies(*whole))

@@ -84,7 +84,7 @@ class ReadingSettings:
 
 
 # Those on which the episodes and their split depend.
-READING_SETTINGS = ("tokenizer", *fields_of(ReadingSettings))
+READING_SETTINGS = ("tokenizer", "escape_codes", *fields_of(ReadingSettings))
 # Those that say where the texts and outcomes of a file are.
 SCORING_SETTINGS = (
     *(f"{own}_column" for own in ("episode", "observation", "action", "reward", "step")),

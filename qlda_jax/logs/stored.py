@@ -82,7 +82,7 @@ def write_arrays(path: pathlib.Path, arrays: Mapping[str, Any]) -> None:
 def read_arrays(path: pathlib.Path) -> dict[str, np.ndarray]:
     """Reads one."""
     try:
-        with np.load(path) as stored:
+        with np.load(io.BytesIO(path.read_bytes())) as stored:
             return dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise QldaError(f"{path}: cannot be read: {error}") from None

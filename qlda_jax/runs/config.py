@@ -85,8 +85,16 @@ class GameSettings:
     repeat_penalty: float = setting(
         0.0, "What a repeated action loses in the final policy of a run from release 0.2 or before."
     )
+    escape_codes: bool = setting(
+        False, "Read a terminal's colour codes as words, like a run from release 0.2 or before."
+    )
     probe_share: float = setting(
         0.2, "Steps that gather the findings, as a share of those trained on; 0 is none.", most=1000
+    )
+    curve_share: float = setting(
+        0.1,
+        "Greedy dev episodes after each replay, as a share of its own; 0 is none.",
+        most=1000,
     )
     warm_start: str = setting("", "A run whose parameters this one starts from.")
 

@@ -5,15 +5,14 @@ import dataclasses
 import importlib.metadata
 import json
 import os
-import pathlib
 import platform
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 
-from qlda_jax._util import files
+from qlda_jax._util import files, locks, stores
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax._util.settings import own_settings
 from qlda_jax.runs import migration
@@ -25,7 +24,7 @@ SWEEP_FILE = "sweep.json"
 _OTHER_FILES = (SWEEP_FILE, "rejected.csv", "segments.csv")
 _PACKAGES = ("jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy")
 # These may differ when a run is resumed.
-_FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share")
+_FREE_SETTINGS = ("num_replays", "eval_episodes", "probe_share", "curve_share", "patience")
 SIGNATURE = "Made by qlda-jax."  # In every report.
 _FIGURES = re.compile(
     r"(curve|calibration|values|chain|(good|bad|play|slip|high|low)_\d)\.(svg|png)"
@@ -61,7 +60,7 @@ class RunDirectory:
     """Reads and writes one run's files. Every write is atomic."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = pathlib.Path(path).expanduser()
+        self.path = stores.path_of(path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
@@ -77,6 +76,7 @@ class RunDirectory:
         self.findings = self.path / "findings.json"
         self.steps = self.path / "steps.csv"
         self.figures = self.path / "figures"
+        self.check_claim: Callable[[], None] = lambda: None  # Raises if the lock was lost.
 
     def configure(self, settings: Mapping[str, Any], kind: str) -> Any:
         """Returns `settings` in full, for a new run or for the one that is here."""
@@ -92,7 +92,7 @@ class RunDirectory:
     def claim(self, wanted: Record) -> Iterator[Record]:
         """Locks the directory for a new run, or for more of the run that it holds."""
         self.agree(wanted)  # Before the lock as well, to leave no trace in a stranger's folder.
-        with files.locked(self.path):
+        with locks.locked(self.path) as self.check_claim:
             record = self.agree(wanted)
             if not self.config.exists() or record != self.read_record():
                 self._write_record(record)
@@ -120,9 +120,8 @@ class RunDirectory:
             whole = isinstance(legs, list) and all(isinstance(leg, int) for leg in legs)
             if not whole or legs[-1:] != [config.num_replays]:
                 raise QldaError("legs must be a list of replay counts that ends with num_replays")
-            return Record(
-                kind, config, str(data.get("game")), data["game_fingerprint"], legs, version
-            )
+            fingerprint = migration.fingerprint(data)
+            return Record(kind, config, str(data.get("game")), fingerprint, legs, version)
 
     def read_summary(self) -> dict[str, Any] | None:
         """Reads summary.json, if the run has finished."""
@@ -199,6 +198,9 @@ class RunDirectory:
                 "Repeat its settings to resume it, or choose another directory"
             )
         legs = sorted({*held.legs, *wanted.legs})
+        if legs != held.legs and self.summary.exists() and (done := len(self.read_metrics())):
+            # The new leg begins where the run ended, which may have been early.
+            legs = sorted({*(leg for leg in held.legs if leg < done), done, *wanted.legs})
         return dataclasses.replace(wanted, legs=legs, format_version=held.format_version)
 
     def _write_record(self, record: Record) -> None:

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import contextvars
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -10,15 +11,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from qlda_jax._util import files, signals
-from qlda_jax._util.errors import QldaError, at, require_extra
+from qlda_jax._util import files, signals, stores
+from qlda_jax._util.errors import QldaError, at
 from qlda_jax.runs.config import refuse_unused
 from qlda_jax.runs.directory import Record, RunDirectory
-from qlda_jax.runs.tensorboard import logging_to
+from qlda_jax.runs.tensorboard import check_can_log, logging_to
 
 Workdir = str | os.PathLike[str]
 Row = dict[str, Any]
 State = Any  # Immutable, with `metrics`: a row per finished replay.
+# The run whose listeners this thread is calling.
+_LISTENED: contextvars.ContextVar[Run | None] = contextvars.ContextVar("listened", default=None)
 
 
 class Trainer(abc.ABC):
@@ -46,6 +49,10 @@ class Trainer(abc.ABC):
     def conclude(self, state: State, directory: RunDirectory) -> Row:
         """Returns the final scores. Tables for the report may be among them, as `exhibits`."""
 
+    def dev_scores(self, state: State, summary: Row) -> Row:
+        """Returns what `summary` lacks for a sweep to compare settings without the test fold."""
+        return {}
+
     def follow_up(self, state: State, directory: RunDirectory) -> None:
         """Adds to a finished run whatever it lacks that only the report needs."""
         return None
@@ -70,7 +77,7 @@ class Source(abc.ABC):
         """Returns the trainer of a run with these settings. It writes nothing."""
 
     def fingerprint(self, config: Any) -> str:
-        """Returns that trainer's fingerprint. It must not start JAX: a sweep has yet to join up."""
+        """Returns that trainer's fingerprint. It must not start JAX, whose options a sweep sets."""
         with self.open(config) as trainer:
             return trainer.fingerprint
 
@@ -94,24 +101,40 @@ class Run:
         self.record = record
         self._started = started
         self.state = self._saved = trainer.begin(directory)
-        self.listeners: list[Callable[[Row], None]] = [directory.append_metrics]
+        self.listeners: list[Callable[[Row], None]] = []
+        # An object cannot be appended to, so there the metrics are written with each checkpoint.
+        self._is_remote = stores.is_remote(directory.path)
+        if not self._is_remote:
+            self.listeners.append(directory.append_metrics)
         self.seconds_between_checkpoints, self._due = 5.0, 0.0
         directory.write_metrics(self.state.metrics)
         directory.failure.unlink(missing_ok=True)
+        self._is_outdated = False
 
     def next_schedule(self) -> range | None:
         """Returns the schedule of the next replay, if one is left, and outdates the results."""
         done = len(self.state.metrics)
-        if done >= self.record.config.num_replays or self.trainer.is_over(self.state):
+        if done >= self.record.config.num_replays:
             return None
-        self.directory.outdate()
-        return self.record.schedule_of(done)
+        schedule = self.record.schedule_of(done)
+        if self.trainer.is_over(self.state) and not self._has_patience(done - schedule.start):
+            return None
+        if not self._is_outdated:
+            self.directory.outdate()
+            self._is_outdated = True
+        return schedule
+
+    def _has_patience(self, num_done: int) -> bool:
+        """Each leg has its own, or a run that stopped early could never be extended."""
+        has_ended = num_done and self.directory.summary.exists()
+        return num_done < getattr(self.record.config, "patience", 0) and not has_ended
 
     def advance(self, state: State) -> None:
         """Takes the state after a replay."""
         self.state = state
-        for listener in self.listeners:
-            listener(state.metrics[-1])
+        with _LISTENED.set(self):
+            for listener in self.listeners:
+                listener(state.metrics[-1])
         if time.perf_counter() >= self._due:
             self.save()
 
@@ -120,10 +143,13 @@ class Run:
         if self._saved is not self.state:
             with signals.deferred():
                 self._saved = self.state
+                self.directory.check_claim()
                 self.trainer.save(self.state, self.directory)
+                if self._is_remote:
+                    self.directory.write_metrics(self.state.metrics)
             self._due = time.perf_counter() + self.seconds_between_checkpoints
 
-    def finish(self) -> Row:
+    def finish(self, scores_dev: bool = False) -> Row:
         """Trains through whatever replays are left, and returns the summary."""
         while schedule := self.next_schedule():
             with at(self.directory.path):
@@ -131,14 +157,19 @@ class Run:
             self.advance(state)
         self.save()
         directory, rows = self.directory, self.state.metrics
-        if not ((summary := directory.read_summary()) and self.trainer.still_holds(summary)):
+        stored = directory.read_summary()
+        summary = stored if stored and self.trainer.still_holds(stored) else {}
+        dev = self.trainer.dev_scores(self.state, summary) if scores_dev else {}
+        if not summary:
             summary = self.trainer.conclude(self.state, directory)
             if tables := summary.pop("exhibits", None):
                 files.write_json(directory.exhibits, {"exhibits": tables})
             summary |= {n: sum(row[n] for row in rows) for n in ("trained_steps", "update_seconds")}
             summary["wall_seconds"] = time.perf_counter() - self._started
             directory.discard_report()
-            files.write_json(directory.summary, summary)
+        if dev or summary is not stored:
+            directory.check_claim()
+            files.write_json(directory.summary, summary := summary | dev)
         self.trainer.follow_up(self.state, directory)
         return summary
 
@@ -155,7 +186,7 @@ def open_run(
     """Begins, resumes or extends the run in `workdir`. However it stops, its state is saved."""
     started, directory = started or time.perf_counter(), RunDirectory(workdir)
     if tensorboard:
-        require_extra("tensorboardX", "tensorboard")
+        check_can_log(directory.path)
     with contextlib.ExitStack() as held:
         trainer = held.enter_context(source.open(config))
         wanted = Record(source.kind, config, source.name, trainer.fingerprint, [config.num_replays])
@@ -176,6 +207,12 @@ def conduct(source: Source, workdir: Workdir, settings: Mapping[str, Any], *opti
         refuse_unused([(config, settings, source.unused(config))])
     with open_run(source, workdir, config, *options) as run:
         return run.finish()
+
+
+def catch_up(directory: RunDirectory) -> None:
+    """Inside a run's `on_replay`, saves that run, so that its newest checkpoint is that replay."""
+    if (run := _LISTENED.get()) and run.directory.path.resolve() == directory.path.resolve():
+        run.save()
 
 
 def all_finite(*trees: Any) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 _IMPLIED: dict[int, dict[str, Any]] = {
     2: {"most_repeats": 0, "idle_cost": 0.0, "match_share": 0.0, "least_discount": 1.0}
 }
+_IMPLIED[2]["escape_codes"] = True
 _IMPLIED[1] = _IMPLIED[2] | {
     "tokenizer": "split_underscores",
     "word_rate": 0.0,
@@ -27,6 +28,13 @@ _GATE_OFFSETS = {"f": 2.0, "i": -1.0, "o": 0.0, "g": 0.0}
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the content of a config.json with today's settings."""
     return _IMPLIED.get(stored["format_version"], {}) | dict(stored)
+
+
+def fingerprint(stored: Mapping[str, Any]) -> str:
+    """Returns a run's fingerprint. That of a graph did not say which fold scored it."""
+    game, own, fold = str(stored.get("game")), str(stored["game_fingerprint"]), ":fold=dev"
+    on_dev = game.startswith("kg:") and game.endswith(fold)
+    return own.removesuffix(fold) + fold if on_dev else own
 
 
 def inherited(config: Any, version: int) -> dict[str, Any]:

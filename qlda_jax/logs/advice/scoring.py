@@ -1,13 +1,12 @@
 """Predicts how whole chats end, and finds the turn at which each one's outlook fell most."""
 
 import logging
-import pathlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from qlda_jax._util import files
+from qlda_jax._util import files, stores
 from qlda_jax._util.errors import QldaError, at
 from qlda_jax.data import tables
 from qlda_jax.logs.advice.advisor import Advisor
@@ -38,7 +37,7 @@ def score(
       out: A new file for the rows, as CSV.
       **settings: How to read the logs, where that is not as for the run; and those of `load`.
     """
-    directory, path = RunDirectory(workdir), pathlib.Path(out).expanduser() if out else None
+    directory, path = RunDirectory(workdir), stores.path_of(out) if out else None
     if path and path.exists():
         raise QldaError(f"{path} exists; choose another name")
     reading = {name: settings.pop(name) for name in SCORING_SETTINGS if name in settings}
