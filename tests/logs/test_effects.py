@@ -119,6 +119,15 @@ def test_a_phrase_may_help_only_after_something_heard_earlier():
     assert found["effect"] == pytest.approx(1, abs=0.2)
 
 
+def test_long_stock_texts_do_not_hide_an_earlier_cue():
+    rng, chats = np.random.default_rng(11), []
+    stock = " ".join(f"stock{own}" for own in range(200))
+    for red, left in (rng.random((400, 2)) < 0.5).tolist():
+        turns = ["red" if red else "blue", "on", stock, "on", stock, "left" if left else "right"]
+        chats.append((turns, rng.normal(red == left, 0.2)))
+    assert {one["earlier"] for one in effects(chats)} == {"red", "blue"}
+
+
 def test_a_rare_cause_among_many_common_words_is_allowed_for():
     rng, chats = np.random.default_rng(8), []
     for angry in (rng.random(2000) < 0.03).tolist():

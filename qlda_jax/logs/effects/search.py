@@ -22,7 +22,7 @@ from qlda_jax.logs.effects.talks import (
     keys_of,
 )
 from qlda_jax.text.bags import Sides
-from qlda_jax.text.grams import words_in
+from qlda_jax.text.grams import mixed, words_in
 from qlda_jax.text.words import is_telling
 
 RISK = 0.01  # That one search confirms anything in noise. A report makes three.
@@ -61,6 +61,10 @@ class Effects:
         heard, said = map(self._telling, (0, 1), allowed or (None, None))
         if adjuster.num_groups <= 4 * LEAST_GROUPS or not len(said):
             return []
+        # The grams of a stock text come together, and would crowd out all other cues.
+        texts = np.unique(talks.ids.observation)
+        digests = talks.has(0, heard)[texts].astype(np.uint64).T @ mixed(texts)
+        heard = heard[np.sort(np.unique(digests, return_index=True)[1])]
         now, earlier = keys_of(HEARD, heard), keys_of(HEARD_EARLIER, heard)
         keys = np.concatenate([[ALWAYS], now[:_MOST_CUES], earlier[:_MOST_EARLIER], STEPS[:-1]])
         choices = Choices(adjuster, talks.before(keys), talks.has(1, said)[talks.ids.action])

@@ -123,7 +123,7 @@ def earlier(episodes: Episodes, now: csr_array) -> csr_array:
 
 def _firsts(episodes: Episodes, now: csr_array) -> tuple[np.ndarray, ...]:
     """Returns where each episode first has each column, and how many of its steps are left."""
-    steps, columns, episode = *now.tocsc().tocoo().coords, episodes.episode
+    (steps, columns), episode = now.tocsc().tocoo().coords, episodes.episode
     first = (np.diff(episode[steps], prepend=-1) != 0) | (np.diff(columns, prepend=-1) != 0)
     return steps[first], columns[first], episodes.last[episode[steps[first]]] - steps[first]
 
