@@ -128,6 +128,16 @@ def test_long_stock_texts_do_not_hide_an_earlier_cue():
     assert {one["earlier"] for one in effects(chats)} == {"red", "blue"}
 
 
+def test_a_cause_that_bears_on_one_late_step_leaves_no_bias():
+    rng, chats = np.random.default_rng(12), []
+    for angry in (rng.random(1500) < 0.4).tolist():
+        turns, given = [filler(rng) for _ in range(16)], rng.random() < (0.8 if angry else 0.2)
+        turns[0] += " furious" * angry
+        turns[13] += " voucher" * given
+        chats.append((turns, rng.normal(given - angry, 0.3)))
+    assert [one["effect"] for one in effects(chats)] == pytest.approx([1], abs=0.06)
+
+
 def test_a_rare_cause_among_many_common_words_is_allowed_for():
     rng, chats = np.random.default_rng(8), []
     for angry in (rng.random(2000) < 0.03).tolist():

@@ -16,6 +16,7 @@ from qlda_jax.text.grams import indicators, mixed
 _LEAST_USES, _MOST_GRAMS = 10, 3000  # Of a side's grams.
 _NUM_COMMON = 120  # Grams of each place that are always allowed for.
 _TELLING, _MOST_TELLING = 4.0, 60  # Standard errors; and cues that are picked at a time.
+_MOST_TIMINGS = 3
 _WEIGHT = 10.0  # On a feature that a ridge should hardly shrink.
 _LEAST_OWNED = 5  # Distinct episodes, on average, for a comparison within each owner.
 
@@ -65,12 +66,15 @@ class Adjuster:
         that tell most about any target (double selection), and the columns of `known`.
         """
         cues, episode, groups = self._cues[steps], self.talks.episode[steps], self.groups[steps]
+        timings = _timings(cues[:, : len(STEPS)], targets[:, 1:])
         targets = (targets - targets.mean(0)).astype(np.float32)
         sure = [self._covariates[episode] / _WEIGHT, *([] if known is None else [known])]
         chosen = np.arange(len(STEPS))
 
         def left(columns: np.ndarray, common: np.ndarray) -> np.ndarray:
-            heavy = _WEIGHT * np.hstack([cues[:, chosen].toarray(), *sure], dtype=np.float32)
+            own = cues[:, chosen].toarray()
+            timed = (own[:, len(STEPS) :] * timing[:, None] for timing in timings)
+            heavy = _WEIGHT * np.hstack([own, *timed, *sure], dtype=np.float32)
             features = np.hstack([heavy, cues[:, common].toarray()])
             for owner in self._owners:  # One agent may both say a thing more, and do better.
                 _centre(features, owner[steps])
@@ -89,6 +93,16 @@ class Adjuster:
                 break
             chosen = np.union1d(chosen, telling)
         return left(targets if others is None else np.hstack([targets, others]), self._common)
+
+
+def _timings(steps: scipy.sparse.csr_array, said: np.ndarray) -> list[np.ndarray]:
+    """Returns how usual each step is for the first few things that are said only at some steps.
+
+    A cue bears on such a thing at those steps alone, so it needs a weight of its own there.
+    """
+    rates = steps @ (steps.T @ said / steps.sum(0).clip(1)[:, None])
+    bound = [own / own.max() for own in rates.T if own.max() > 1.5 * own.mean()]
+    return bound[:_MOST_TIMINGS]
 
 
 def _centre(columns: np.ndarray, owner: np.ndarray) -> None:
