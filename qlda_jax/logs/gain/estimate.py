@@ -83,6 +83,8 @@ def _summarise(decisions: Decisions, chosen: Correction, groups: np.ndarray) -> 
 
     freedom = max(min(groups.max(), chosen.effective - 1), 4)
     spread = max(error(gains), np.sqrt(max(chosen.least_error**2 - error(modelled) ** 2, 0)))
+    # A rare ending may not be among the episodes that count, so allow for one.
+    spread = np.hypot(spread, np.ptp(episodes.returns) / chosen.effective)
     reach = float(scipy.special.stdtrit(freedom, 0.975) * spread + chosen.unknown)
     gain = float(gains.mean())
     return {
