@@ -8,8 +8,10 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from qlda_jax.agents.cues import sum_cues
 from qlda_jax.agents.history import History
 from qlda_jax.text.bags import Bag, Sides
+from qlda_jax.text.cues.table import CueTable
 
 Params = dict[str, Any]
 Memory = Any
@@ -22,6 +24,7 @@ class View(NamedTuple):
     actions: Bag  # [A, W']
     offered: chex.Array  # [A]; True where the action is real
     hashes: Any = None  # `Sides` of [] and [A], by which repeats are counted
+    cues: Any = None  # `Sides` of [C] and [A, C]: rows of the cue tables
 
 
 class AgentState(NamedTuple):
@@ -50,6 +53,8 @@ class Agent(abc.ABC):
     independent_actions = True
     # If above 0, `with_repeats` hears how often texts have come up, to this many times.
     most_repeats = 0
+    # If so, it has `init_cues`, and `cued_values` takes the place of `q_values` where cues are met.
+    cues = False
 
     @abc.abstractmethod
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
@@ -62,6 +67,16 @@ class Agent(abc.ABC):
     @abc.abstractmethod
     def q_values(self, params: Params, memory: Memory, view: Any) -> tuple[jax.Array, Any]:
         """Returns Q `[A]`, and whatever `remember` needs. Padded actions may get any finite Q."""
+
+    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+        """Returns more parameters, among them `cues`: a table of vectors for each side."""
+        raise NotImplementedError
+
+    def cued_values(
+        self, params: Params, memory: Memory, view: Any, cues: Sides[jax.Array]
+    ) -> tuple[jax.Array, Any]:
+        """`q_values`, given the summed vectors of the passage's cues and of each action's."""
+        raise NotImplementedError
 
     def look_up(self, params: Params, view: View) -> Any:
         """Returns what `q_values` gets as its view.
@@ -94,18 +109,46 @@ class Agent(abc.ABC):
         return jnp.zeros(())
 
 
+def init_params(
+    agent: Agent, key: jax.Array, num_words: Sides[int], num_actions: int, num_cues: Sides[int]
+) -> Params:
+    """Returns an agent's first parameters, with those for cues if there is room for any."""
+    params = agent.init(key, num_words, num_actions)
+    return (
+        params | agent.init_cues(jax.random.fold_in(key, 2), num_cues) if any(num_cues) else params
+    )
+
+
 def read(
-    agent: Agent, params: Params, state: AgentState, first: Any, view: View, seen: Any = None
+    agent: Agent,
+    params: Params,
+    state: AgentState,
+    first: Any,
+    view: View,
+    seen: Any = None,
+    table: CueTable | None = None,
 ) -> Reading:
-    """`first` clears the state. `seen` is the view as the agent looked it up, if it has already."""
+    """`first` clears the state. `seen` is the view as it was looked up, if it has been already.
+
+    A `table` gives the cues of a view that has none.
+    """
     state = jax.tree.map(lambda a, b: jnp.where(first, a, b), initial_state(agent), state)
-    memory, seen = state.memory, agent.look_up(params, view) if seen is None else seen
+    memory, (seen, cues) = state.memory, seen or _look_up(agent, params, view)
+    if table:
+        cues = sum_cues(params["cues"], table.rows(view.hashes, state.history.observation))
     if agent.most_repeats and view.hashes is not None:
         repeats = state.history.repeats(view.hashes, agent.most_repeats)
         memory = agent.with_repeats(params, memory, repeats)
-    q, features = agent.q_values(params, memory, seen)
+    if cues:
+        q, features = agent.cued_values(params, memory, seen, cues)
+    else:
+        q, features = agent.q_values(params, memory, seen)
     chex.assert_equal_shape([q, view.offered])
     return Reading(jnp.where(view.offered, q, -jnp.inf), features, state, view.hashes)
+
+
+def _look_up(agent: Agent, params: Params, view: View) -> tuple[Any, Any]:
+    return agent.look_up(params, view), view.cues and sum_cues(params["cues"], view.cues)
 
 
 def advance(agent: Agent, params: Params, reading: Reading, choice: jax.Array) -> AgentState:
@@ -128,6 +171,7 @@ def unroll(
     views: View,
     choice: chex.Array,
     gather: bool = True,
+    table: CueTable | None = None,
 ) -> tuple[AgentState, Reading]:
     """Replays steps `[T, B]`: T in time, in each of B lanes.
 
@@ -136,11 +180,12 @@ def unroll(
     """
 
     def forward(state: AgentState, step: tuple) -> tuple[AgentState, Reading]:
-        reading = read(agent, params, state, *step[:-1])
+        reading = read(agent, params, state, *step[:-1], table=table)
         return advance(agent, params, reading, jnp.maximum(step[-1], 0)), reading
 
     # Lanes inside time: the other way round, all that is looked up would be transposed twice.
-    seen = jax.vmap(jax.vmap(functools.partial(agent.look_up, params)))(views) if gather else None
+    look_up = jax.vmap(jax.vmap(functools.partial(_look_up, agent, params)))
+    seen = look_up(views) if gather else None
     return jax.lax.scan(jax.vmap(forward), state, (first, views, seen, choice))
 
 

@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.text.bags import Sides
-
-NUM_RECENT = 64
+from qlda_jax.text.cues.reader import REACH
 
 
 class History(NamedTuple):
@@ -22,7 +21,7 @@ class History(NamedTuple):
     @classmethod
     def blank(cls) -> History:
         """Returns that of an episode that has not begun."""
-        return cls(*jnp.zeros((2, NUM_RECENT), jnp.uint32))
+        return cls(*jnp.zeros((2, REACH), jnp.uint32))
 
     def after(self, hashes: Sides | None, choice: jax.Array) -> History:
         """Adds a step, by the hashes of its passage `[]` and of its actions `[A]`."""

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Memory, Params, View
+from qlda_jax.agents.cues import cue_tables
 from qlda_jax.agents.history import repeat_tables, weigh_repeats
-from qlda_jax.agents.settings import NetworkSettings, SizeSettings
+from qlda_jax.agents.settings import DrrnSettings, NetworkSettings, SizeSettings
 from qlda_jax.text.bags import Bag, Sides
 
 # A fixed spread, because one scaled by fan-in would depend on the vocabulary's capacity.
@@ -52,10 +53,12 @@ class _Network(NetworkSettings, Agent):
         return jnp.asarray(_Layers(self.num_layers).apply(layers, x))
 
 
-class Drrn(_Network):
+@dataclasses.dataclass(frozen=True)
+class Drrn(DrrnSettings, _Network):
     """Embeds the observation and each action apart; Q is their inner product."""
 
     name = "drrn"
+    cues: bool = False
 
     def init(self, key: jax.Array, vocabulary_sizes: Sides[int], num_actions: int) -> Params:
         word_keys, layer_keys = jax.random.split(key, (2, 2))
@@ -73,6 +76,12 @@ class Drrn(_Network):
         inputs = map(jnp.add, view, memory) if memory else view
         observation, actions = map(self._hidden, params["layers"], inputs)
         return _dot(actions, observation), None
+
+    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+        return {"cues": cue_tables(key, num_cues, self.num_topics)}
+
+    def cued_values(self, params: Params, memory: Memory, view: Sides, cues: Sides) -> tuple:
+        return self.q_values(params, memory, Sides(*map(jnp.add, view, cues)))
 
 
 class MaDqn(_Network):

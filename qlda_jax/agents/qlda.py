@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 
 from qlda_jax.agents.base import Agent, Params, View
+from qlda_jax.agents.cues import cue_tables
 from qlda_jax.agents.history import repeat_tables, weigh_repeats
 from qlda_jax.agents.settings import QLdaSettings
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
 
 _MIN_ALPHA = 1e-6  # The ε of equation 2.
+_CUE_WIDTH = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,8 @@ class QLda(QLdaSettings, Agent):
       values: U `[T, S]`.
       chain: `[[W_SS, W_SA], [W_AS, W_AA]]` as one matrix `[S + T, S + T]`.
       repeats: What each count of `History.repeats` adds to α.
+      cues: A vector `[H]` for each cue of a passage and of an action, if any are read.
+      gates: `[S, H]`, the same for each observation topic.
 
     W_AS and W_AA start as `initial_chain` times the identity. At W = 0, the gradient of a memory
     that must last several steps is 0 too. Actions are short, so their θ carries it best.
@@ -83,6 +87,22 @@ class QLda(QLdaSettings, Agent):
         actions = jax.vmap(descend, axes)(view.action, memory.action, self.inference)
         q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
         return q, Sides(observation, actions)
+
+    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+        keys = jax.random.split(key)
+        gates = 0.3 * jax.random.normal(keys[0], (self.num_topics, _CUE_WIDTH))
+        return {"cues": cue_tables(keys[1], num_cues, _CUE_WIDTH), "gates": gates.at[:, 0].set(0)}
+
+    def cued_values(
+        self, params: Params, memory: Sides, view: Sides[Evidence], cues: Sides[jax.Array]
+    ) -> tuple[jax.Array, Sides[jax.Array]]:
+        """Adds a term for the passage and one for each cue of an action, which the passage gates."""
+        q, theta = self.q_values(params, memory, view)
+        situation = cues.observation + jnp.dot(
+            theta.observation, params["gates"], precision="highest"
+        )
+        gate = jnp.where(jnp.arange(_CUE_WIDTH) > 0, jnp.tanh(situation), 1)
+        return q + situation[0] + jnp.sum(cues.action * gate, 1), theta
 
     def remember(
         self, params: Params, features: Sides[jax.Array], choice: jax.Array

@@ -31,7 +31,21 @@ class NetworkSettings(CountingSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class QLdaSettings(CountingSettings):
+class CueSettings:
+    """Of the agents that can read more than bags of words."""
+
+    cues: bool = setting(
+        True, "Read word order, what an action shares with the texts, and what has been tried."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class DrrnSettings(CueSettings, NetworkSettings):
+    """Of DRRN."""
+
+
+@dataclasses.dataclass(frozen=True)
+class QLdaSettings(CueSettings, CountingSettings):
     """Of Q-LDA."""
 
     num_action_topics: int = setting(0, "Action topics; 0 means as many as num_topics.", most=2000)
@@ -53,7 +67,7 @@ class QLdaSettings(CountingSettings):
 
 AGENTS = {
     "qlda": QLdaSettings,
-    "drrn": NetworkSettings,
+    "drrn": DrrnSettings,
     "ma_dqn": NetworkSettings,
     "minerva": SizeSettings,
 }

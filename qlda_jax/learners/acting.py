@@ -62,7 +62,11 @@ class Actor(struct.PyTreeNode):
 
     def read(self, state: AgentState, turn: ArrayTurn) -> Reading:
         """Returns what the agent makes of a turn."""
-        return read(self.agent, self.params, state, False, self.texts.view(*turn[:2]))
+        return self._read(state, False, self.texts.view(*turn[:2]))
+
+    def _read(self, state: AgentState, first: Any, view: View) -> Reading:
+        table = self.texts and self.texts.cues
+        return read(self.agent, self.params, state, first, view, table=table)
 
     def advance(self, reading: Reading, choice: jax.Array) -> AgentState:
         """Returns the state after a choice."""
@@ -89,7 +93,7 @@ class Actor(struct.PyTreeNode):
           luck: From 0 up to 1. It also breaks ties.
           explores: False is greedy, whatever the temperature and the push.
         """
-        reading = read(self.agent, self.params, state, first, view)
+        reading = self._read(state, first, view)
         q = reading.q
         # Rounding differs between programs, so it must not decide.
         scores = jnp.where(q >= q.max() - _ROUNDING * (1 + jnp.abs(q.max())), q.max(), q)

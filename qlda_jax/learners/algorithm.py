@@ -11,7 +11,7 @@ import optax
 from flax import struct
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.agents.base import Agent, Params
+from qlda_jax.agents.base import Agent, Params, init_params
 from qlda_jax.data.episodes import NO_CHOICE, Episodes
 from qlda_jax.envs.protocol import check_fold
 from qlda_jax.learners.acting import Actor, Exploration
@@ -68,9 +68,12 @@ class Learning(struct.PyTreeNode):
         """Whether each replay begins with a match."""
         return not is_off(self.learner.match_share)
 
-    def init(self, key: jax.Array, num_words: Sides[int], num_actions: int) -> tuple[Params, Any]:
+    def init(
+        self, key: jax.Array, num_words: Sides[int], num_actions: int, num_cues: Sides[int]
+    ) -> tuple[Params, Any]:
         """Returns parameters that know no word yet, and the learner's state."""
-        params, none = self.agent.init(key, num_words, num_actions), Sides(*jnp.zeros(2, int))
+        params = init_params(self.agent, key, num_words, num_actions, num_cues)
+        none = Sides(*jnp.zeros(2, int))
         params = self.agent.admit_words(params, key, none, none)
         arrays = params, with_rates(self.learner, self.rates).init(params)
         # A weakly typed leaf would turn strong in the first update, and compile everything twice.
@@ -154,6 +157,7 @@ class Algorithm(struct.PyTreeNode):
     num_replays: int
     seed: int
     num_words: Sides[int] = struct.field(pytree_node=False)
+    num_cues: Sides[int] = struct.field(pytree_node=False)
     capacity: Capacity = struct.field(pytree_node=False)
 
     @jax.jit
@@ -168,7 +172,7 @@ class Algorithm(struct.PyTreeNode):
         for name in rates.keys() - known:
             raise QldaError(f"{name} is no rate of the learner; it has {', '.join(sorted(known))}")
         none = Episodes.empty()._replace(observation=np.zeros((0, *self.arena.parts), int))
-        params, own = learning.init(key, self.num_words, self.arena.num_actions)
+        params, own = learning.init(key, self.num_words, self.arena.num_actions, self.num_cues)
         return State(
             params,
             own,

@@ -55,18 +55,21 @@ class GradientLearner(LearnerSettings, Learner):
         rates = enumerate((self.word_rate, self.action_word_rate) * isinstance(agent, QLda))
         return {side: rate for side, rate in rates if not is_off(rate)}
 
-    def word_pull(self, agent: Any, experience: Experience) -> Callable[..., Params]:
+    def word_pull(self, agent: Any, params: Params, experience: Experience) -> Callable[..., Params]:
         """Returns a function of parameters, a factor and a key, which fits Φ to the texts met."""
         rates, bags, met = self.word_rates(agent), experience.texts.bags, experience.met
+        weights = {
+            side: _word_weights(
+                bags[side], met[side], experience.num_words[side], len(params["topics"][side])
+            )
+            for side in rates
+        }
 
         def pull(params: Params, factor: Any, key: jax.Array) -> Params:
             for side, rate in rates.items():
-                topics = params["topics"][side]
-                weights = _word_weights(
-                    bags[side], met[side], experience.num_words[side], len(topics)
-                )
+                topics, own = params["topics"][side], weights[side]
                 texts = _sample(bags[side], met[side], key)
-                topics = fitting.fit_words(agent.inference, topics, texts, weights, rate * factor)
+                topics = fitting.fit_words(agent.inference, topics, texts, own, rate * factor)
                 params = with_topics(params, side, topics)
             return params
 
@@ -91,6 +94,12 @@ class GradientLearner(LearnerSettings, Learner):
                 ("network", nothing, self.network_rate, nothing),
             )
         }
+        # Without the floor, a rare cue would learn its few steps by heart.
+        groups["cues"] = groups["gates"] = optax.chain(
+            optax.scale_by_adam(eps=self.cue_floor),
+            optax.add_decayed_weights(jnp.asarray(self.cue_decay)),
+            optax.scale(-self.cue_rate * factor),
+        )
         labels = {name: name if name in groups else "network" for name in params}
         return optax.partition({label: groups[label] for label in labels.values()}, labels)
 

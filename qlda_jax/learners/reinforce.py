@@ -45,7 +45,7 @@ class Reinforce(ReinforceDefaults, ReinforceSettings, GradientLearner):
         self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
     ) -> Learned:
         factor = self.decay(experience.share_left)
-        params = self.word_pull(agent, experience)(params, factor, key)
+        params = self.word_pull(agent, params, experience)(params, factor, key)
         steps = experience.episodes.padded(experience.max_steps)
         real, count = steps.choice != NO_CHOICE, jnp.sum(experience.episodes.length > 0)
         gains = self.advantages(experience)
@@ -108,7 +108,8 @@ class Reinforce(ReinforceDefaults, ReinforceSettings, GradientLearner):
             )
             steps: Steps = episodes.take(episode, time)
             views = experience.texts.view(steps.observation, steps.actions)
-            memory, (q, *_) = unroll(agent, params, memory, steps.first, views, steps.choice)
+            stream = (steps.first, views, steps.choice)
+            memory, (q, *_) = unroll(agent, params, memory, *stream, table=experience.texts.cues)
             guided = getattr(episodes, "success", None) is not None
             answers = episodes.turns.answers[episode, time] if guided else None
             choices = (steps.choice, gains[episode, time], steps.choice != NO_CHOICE)

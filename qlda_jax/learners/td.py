@@ -20,6 +20,7 @@ from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
 from qlda_jax.learners.descent import GradientLearner, gradient_through_time
 from qlda_jax.learners.graph import Graph, Idling
 from qlda_jax.learners.outlook import Outlook
+from qlda_jax.learners.packing import all_values
 from qlda_jax.learners.replay import ReplayBuffer, locate
 from qlda_jax.learners.settings import TdSettings
 from qlda_jax.learners.targets import lane_targets
@@ -116,7 +117,7 @@ class QLearning(TdSettings, GradientLearner):
         )
         importance = jnp.maximum(graph.visits, 1) ** -self.rarity_weight
         sampler = Sampler(buffer, importance[graph.slot], outlook.scale)
-        pull = self.word_pull(agent, experience)
+        pull = self.word_pull(agent, params, experience)
         keys = jax.random.split(key, (num_passes + 1, 2))
         if self.window:
             run_pass = self._on_windows(agent, sampler, keys[-1, 0])
@@ -185,9 +186,8 @@ class QLearning(TdSettings, GradientLearner):
             actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
         views = setup.texts.view(steps.observation, actions)
         kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
-        memory, (q, *_) = unroll(
-            agent, params, memory, steps.first, views._replace(actions=kept), choice
-        )
+        stream = (steps.first, views._replace(actions=kept), choice)
+        memory, (q, *_) = unroll(agent, params, memory, *stream, table=setup.texts.cues)
         errors = jnp.sum(batch.weights * jnp.where(real, batch.targets - taken(q, choice), 0) ** 2)
         prior = setup.prior_share * real.sum() * agent.penalty(params)
         return errors / (2 * self.reward_variance) + prior, (memory, errors)
@@ -196,13 +196,11 @@ class QLearning(TdSettings, GradientLearner):
         self, agent: Agent, frozen: Params, memory: Memory, setup: Setup, steps: Steps
     ) -> tuple[jax.Array, Memory]:
         """Returns targets `[T, B]` for steps `[T + 1, B]`, and the memory that meets the last."""
-        views = setup.texts.view(steps.observation, steps.actions)
-        _, (q, _, states, _) = unroll(
-            agent, frozen, memory, steps.first, views, steps.choice, False
-        )
+        q, states = all_values(agent, frozen, memory, setup.texts, steps)
         if setup.idling:
             idling, cost = setup.idling
-            idle = jax.vmap(jax.vmap(idling.repeats))(states.history, views.hashes, steps.choice)
+            hashes = setup.texts.hashes_of(steps.observation, steps.actions)
+            idle = jax.vmap(jax.vmap(idling.repeats))(states.history, hashes, steps.choice)
             steps = steps._replace(reward=steps.reward - cost * idle)
         targets = jax.vmap(functools.partial(lane_targets, self, bounds=setup.bounds), 1, 1)(
             q, steps

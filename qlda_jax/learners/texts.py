@@ -4,18 +4,29 @@ Axes: D texts of one side, V words, W word slots of a text, A padded actions, P 
 """
 
 import functools
-import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from qlda_jax.agents.base import View
 from qlda_jax.text.bags import Bag, Sides, capacity, round_up
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, hash_texts
+from qlda_jax.text.cues.table import CueTable
 from qlda_jax.text.tokens import Tokenizer
+
+
+class Occurrences(NamedTuple):
+    """One side's texts as they came up in episodes, each with the cues that it had there."""
+
+    text: Any  # [N]
+    groups: Any  # [N, P]
+    rows: Any  # [G, W] of each group's cues
+
+    def cues(self, ids: Any) -> jax.Array:
+        """Returns `[..., P · W]` rows."""
+        return self.rows[self.groups[ids] * (ids >= 0)[..., None]].reshape(*ids.shape, -1)
 
 
 class Texts(NamedTuple):
@@ -24,10 +35,14 @@ class Texts(NamedTuple):
     Attributes:
       bags: `[D, W]`. A word that the agent does not know has the count 0.
       hashes: `[D]`, of the texts' content, so that counts of visits depend on no numbering.
+      cues: For an agent that reads them in a game made of arrays.
+      occurrences: For one that reads them in another game. Ids then stand for these.
     """
 
     bags: Sides[Bag]
     hashes: Any = None
+    cues: CueTable | None = None
+    occurrences: Sides[Occurrences] | None = None
 
     @classmethod
     def of(cls, texts: Sides[Sequence[str]], corpora: Sides[Corpus], widths: Sides[int]) -> Texts:
@@ -38,6 +53,10 @@ class Texts(NamedTuple):
 
     def view(self, observation: Any, actions: Any) -> View:
         """Looks up ids `[...]` or `[..., P]`, and `[..., A]`."""
+        if self.occurrences:
+            cues = Sides(*map(Occurrences.cues, self.occurrences, (observation, actions)))
+            plain = self._replace(occurrences=None)
+            return plain.view(*self._text_ids(observation, actions))._replace(cues=cues)
         bags = jax.tree.map(jnp.asarray, self.bags)
         passage = bags.observation.take(observation)
         if observation.ndim == actions.ndim:
@@ -48,7 +67,14 @@ class Texts(NamedTuple):
     def hashes_of(self, observation: Any, actions: Any) -> Sides[jax.Array]:
         """Returns the hashes `[...]` and `[..., A]` of those ids."""
         passages, own = jax.tree.map(jnp.asarray, self.hashes)
+        observation, actions = self._text_ids(observation, actions)
         return Sides(passages[observation].reshape(*actions.shape[:-1], -1).sum(-1), own[actions])
+
+    def _text_ids(self, *ids: Any) -> tuple[Any, ...]:
+        if not self.occurrences:
+            return ids
+        sides = zip(self.occurrences, ids, strict=True)
+        return tuple(jnp.where(own >= 0, side.text[own], -1) for side, own in sides)
 
     def marks(self, observations: jax.Array, actions: jax.Array) -> Sides[jax.Array]:
         """Returns `[D]` for each side: whether a text is among these ids."""
@@ -93,9 +119,3 @@ def admit(rows: jax.Array, bag: Bag, met: jax.Array) -> jax.Array:
     used = jnp.zeros(len(rows), bool).at[bag.words].max((bag.counts > 0) & met[:, None])
     new = used & (rows < 0)
     return jnp.where(new, rows.max() + jnp.cumsum(new), rows)
-
-
-def hash_texts(texts: Iterable[str], num_rows: int = 0) -> np.ndarray:
-    """Hashes texts by content, never to 0, and pads to at least `num_rows`."""
-    hashes = [zlib.crc32(text.encode(errors="surrogatepass")) or 1 for text in texts]
-    return np.array(hashes + [0] * (num_rows - len(hashes)), np.uint32)

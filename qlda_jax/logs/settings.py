@@ -25,7 +25,7 @@ GAME_ONLY = (
     *fields_of(GameSettings),
     *("temperature", "fade_exploration", "bonus", "rarity_weight"),
     *("passes_per_replay", "entropy_bonus", "most_repeats", "repeat_rate"),
-    *("least_discount", "idle_cost", "bound_values", "match_share"),
+    *("least_discount", "idle_cost", "bound_values", "match_share", "cues", "cue_rate"),
 )
 
 
@@ -102,7 +102,8 @@ class LogsConfig(Config, ReadingSettings):
     def preset(self, given: Mapping[str, Any]) -> dict[str, Any]:
         learner = given.get("learner", "sarsa")
         own = {"learner": learner, "initial_chain": 0.0, "most_repeats": 0, "discount": 0.99}
-        return own | {"topic_rate": 0.03, "word_rate": 0.04} | _PRESETS.get(learner, {})
+        own |= {"topic_rate": 0.03, "word_rate": 0.04, "cues": False}
+        return own | _PRESETS.get(learner, {})
 
     def unused(self) -> dict[str, str]:
         return super().unused() | dict.fromkeys(GAME_ONLY, "logs")

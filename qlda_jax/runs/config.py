@@ -36,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             ("bonus", "rarity_weight", "word_dropout", "idle_cost", "match_share"), 0.0
         ),
         "most_repeats": 0,
+        "cues": False,
         **dict.fromkeys(("trace_decay", "action_gap", "word_rate", "decay_share"), 0.0),
     },
     "sarsa": {"action_gap": 0.0},
@@ -46,7 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bonus": 0.0,
         "action_gap": 0.0,
     },
-    "drrn": {"repeat_rate": 0.01},
+    "drrn": {"repeat_rate": 0.01, "cues": False},
     "ma_dqn": {"repeat_rate": 0.01},
     "minerva": {
         "num_topics": 64,
@@ -145,6 +146,8 @@ class Config(
             (("updates_per_pass",), "window", not self.window),
             (("repeat_rate",), "most_repeats", not self.most_repeats),
             (("repeat_rate",), "agent", self.agent == "minerva"),
+            (("cue_rate",), "cues", not self.cues),
+            (("cue_rate",), "agent", self.agent in ("ma_dqn", "minerva")),
             (("initial_chain",), "chain_rate", not self.chain_rate),
         ):
             unused |= dict.fromkeys(names * applies, f"{cause}={getattr(self, cause)}")

@@ -10,7 +10,7 @@ import numpy as np
 _IMPLIED: dict[int, dict[str, Any]] = {
     2: {"most_repeats": 0, "idle_cost": 0.0, "match_share": 0.0, "least_discount": 1.0}
 }
-_IMPLIED[2]["escape_codes"] = True
+_IMPLIED[2] |= {"escape_codes": True, "cues": False}
 _IMPLIED[1] = _IMPLIED[2] | {
     "tokenizer": "split_underscores",
     "word_rate": 0.0,

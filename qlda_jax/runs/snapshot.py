@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from qlda_jax._util.compiling import compiled
-from qlda_jax.agents.base import Agent, Params
+from qlda_jax.agents.base import Agent, Params, init_params
 from qlda_jax.data.episodes import Episodes
 from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.base import Learner
@@ -26,6 +26,7 @@ class Sizes(NamedTuple):
     num_words: Sides[int]
     width: Sides[int]
     num_actions: int
+    num_cues: Sides[int] = Sides(0, 0)  # noqa: RUF009
 
 
 class Snapshot(NamedTuple):
@@ -42,6 +43,7 @@ class Snapshot(NamedTuple):
     kept: Params | None = None  # The best parameters before the newest, if any are kept.
     discount: float | None = None  # Of the policy's values, if the learner chose it.
     lent: Sequence[Any] = ()  # After a warm start, the scale, offset and discount at that time.
+    cues: Sides[Sequence[str]] = Sides((), ())  # Those that the agent knows, by their rows from 1.
 
     @property
     def best_replay(self) -> int:
@@ -77,7 +79,7 @@ class Snapshot(NamedTuple):
         """Returns the policy and its words, for another run to start from."""
         units = {name: getattr(self, name) for name in _UNITS}
         start = (self.policy_params, None, Episodes.empty(), self.corpora, self.sizes)
-        return Snapshot(*start, lent=list(units.values()), **units)
+        return Snapshot(*start, lent=list(units.values()), cues=self.cues, **units)
 
     @property
     def num_known(self) -> Sides[int]:
@@ -91,7 +93,9 @@ class Snapshot(NamedTuple):
 
     def save(self, directory: RunDirectory) -> None:
         """Writes a checkpoint."""
-        facts = {name: getattr(self, name) for name in ("texts", "sizes", *_FACTS, "metrics")}
+        facts = {
+            name: getattr(self, name) for name in ("texts", "sizes", "cues", *_FACTS, "metrics")
+        }
         facts["vocabularies"] = [list(side.vocabulary) for side in self.corpora]
         facts["has_kept"] = self.kept is not None
         tree = dict(zip(_ARRAYS, (*self[:3], self.kept), strict=True))
@@ -110,22 +114,23 @@ def load_snapshot(
     if not (checkpoint := checkpoints.newest(directory.checkpoints)):
         return None
     facts, tokenizer = checkpoint.facts, tokenizer_of(config)
-    *per_side, num_actions = facts["sizes"]
-    sizes = Sizes._make([*map(Sides._make, per_side), num_actions])
-    params = jax.eval_shape(lambda: agent.init(jax.random.key(0), sizes.num_words, num_actions))
+    sizes = Sizes(*(Sides._make(own) if isinstance(own, list) else own for own in facts["sizes"]))
+    room = (sizes.num_words, sizes.num_actions, sizes.num_cues)
+    params = jax.eval_shape(lambda: init_params(agent, jax.random.key(0), *room))
     shapes = (params, learner and jax.eval_shape(learner.init, params), Episodes.empty())
     kept = params if facts.get("has_kept") else None
     tree = checkpoint.fill(dict(zip(_ARRAYS, (*shapes, kept), strict=True)))
     corpora = Sides(*map(Corpus, facts["texts"], facts["vocabularies"], [tokenizer] * 2))
     snapshot = Snapshot(tree["params"], tree["optimizer"], tree["replay"], corpora, sizes)
     scalars = {name: facts[name] for name in _FACTS if name in facts}
+    scalars["cues"] = Sides._make(facts.get("cues", snapshot.cues))
     return snapshot._replace(metrics=tuple(facts["metrics"]), kept=tree["kept"], **scalars)
 
 
 def first_snapshot(learning: Learning, config: Config, sizes: Sizes) -> Snapshot:
     """Returns a run that has met nothing."""
     corpora = Sides(*(Corpus(tokenizer=tokenizer_of(config)) for _ in Sides._fields))
-    params, own = _init(sizes.num_words, sizes.num_actions, learning, config.seed)
+    params, own = _init(sizes.num_words, sizes.num_actions, sizes.num_cues, learning, config.seed)
     return Snapshot(params, own, Episodes.empty(), corpora, sizes)
 
 
@@ -150,9 +155,9 @@ def with_words(snapshot: Snapshot, learning: Learning, seed: int, old: Sides[int
     return snapshot._replace(params=params, kept=kept)
 
 
-@compiled(num_static=2)
-def _init(num_words: Sides[int], num_actions: int, learning: Learning, seed: int) -> Any:
-    return learning.init(jax.random.key(seed), num_words, num_actions)
+@compiled(num_static=3)
+def _init(words: Sides[int], actions: int, cues: Sides[int], learning: Learning, seed: int) -> Any:
+    return learning.init(jax.random.key(seed), words, actions, cues)
 
 
 @compiled(num_static=0)

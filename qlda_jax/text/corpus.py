@@ -4,6 +4,7 @@ import array
 import collections
 import copy
 import functools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -142,6 +143,12 @@ class Corpus:
 def texts_of(corpora: Sides[Corpus]) -> Sides[list[str]]:
     """Returns each side's texts by their ids."""
     return Sides(*(list(side.ids) for side in corpora))
+
+
+def hash_texts(texts: Iterable[str], num_rows: int = 0) -> np.ndarray:
+    """Hashes texts by content, never to 0, and pads to at least `num_rows`."""
+    hashes = [zlib.crc32(text.encode(errors="surrogatepass")) or 1 for text in texts]
+    return np.array(hashes + [0] * (num_rows - len(hashes)), np.uint32)
 
 
 def counts_of(corpus: Corpus) -> Any:

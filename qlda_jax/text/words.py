@@ -7,8 +7,8 @@ import regex
 from qlda_jax._util.printable import shorten
 from qlda_jax.text.tokens import Tokenizer, fold, tokenize
 
-# Only what is shown depends on this list. In other languages, rarity does its work.
-_FUNCTION_WORDS = frozenset(
+# They are not shown, and no match rests on them. In other languages, rarity and reward do this work.
+FUNCTION_WORDS = frozenset(
     """
     a about above across after again against all almost along already also although always am an
     and another any anyone anything are aren't around as at away back be because been before behind
@@ -31,7 +31,7 @@ _SENTENCE_END = regex.compile(r"(?<=[.!?؟]['\"”’]?)\s+(?!\p{Ll})|(?<=[。�
 
 def is_telling(word: str) -> bool:
     """Whether a token can stand for its text: it has a letter, and is no function word."""
-    return word not in _FUNCTION_WORDS and any(map(str.isalpha, word))
+    return word not in FUNCTION_WORDS and any(map(str.isalpha, word))
 
 
 def locate(tokenizer: Tokenizer, text: str) -> Iterator[tuple[str, int, int]]:

@@ -9,8 +9,9 @@ from helpers import buffer_of
 
 from qlda_jax.agents.history import History
 from qlda_jax.learners.graph import Graph
-from qlda_jax.learners.texts import Texts, hash_texts
+from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import hash_texts
 
 TEXTS = Texts(None, Sides(*(hash_texts(f"{side}{n}" for n in range(64)) for side in "pa")))
 plan = jax.jit(lambda buffer: Graph(buffer, TEXTS, 5).novelty())

@@ -48,7 +48,7 @@ def build_algorithm(
     length = game.max_steps + 1
     steps = min(episodes * length, _MOST_STEPS)
     actions = min(steps * arena.num_actions, max(_MOST_ACTIONS, length * arena.num_actions))
-    sizes = (num_words, Capacity(episodes, steps, actions))
+    sizes = (num_words, Sides(0, 0), Capacity(episodes, steps, actions))
     return Algorithm(
         learning, arena, jax.device_put(texts), config.num_replays, config.seed, *sizes
     ), listed

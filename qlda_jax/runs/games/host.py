@@ -14,11 +14,12 @@ from qlda_jax.envs.lockstep import Transcript, play_episodes, random_chooser
 from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.learners.graph import Novelty
-from qlda_jax.learners.texts import hash_texts
+from qlda_jax.runs.games.notes import Notes, view_cues
 from qlda_jax.runs.games.players import Player, Sample
 from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at
 from qlda_jax.text.bags import Sides, capacity
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, hash_texts
+from qlda_jax.text.cues.bank import CueBank, stacked
 
 _MOST_RANDOM_EPISODES = 1000
 
@@ -37,14 +38,23 @@ class HostPlayer(Player):
         rng: np.random.Generator,
         novelty: Novelty | None,
         num_pairs: int,
-    ) -> Played:
-        """Plays a round of training, which begins with a `Match` against the kept parameters."""
+        bank: CueBank | None,
+    ) -> tuple[Played, Sides[np.ndarray]]:
+        """Plays a round of training, which begins with a `Match` against the kept parameters.
+
+        Also returns the numbers in `bank` of each step's and each action's groups of cues.
+        """
         seeds, snapshot = _seeds(rng, num_episodes - num_pairs, "train"), self.snapshot
-        rival = self.transcripts(Exploration(), seeds[:num_pairs], params=snapshot.kept)
-        own = self.transcripts(
-            exploration, seeds, params=snapshot.params, novelty=novelty, num_greedy=num_pairs
+        notes = [Notes(bank, snapshot.corpora.action.tokenizer) for _ in range(2)] if bank else []
+        theirs, ours = notes or (None, None)
+        rival = self.transcripts(
+            Exploration(), seeds[:num_pairs], params=snapshot.kept, notes=theirs
         )
-        return _played(rival + own)
+        training = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
+        own = self.transcripts(exploration, seeds, notes=ours, **training)
+        both = zip(notes, (rival, own), strict=False)
+        steps = [step for noted, part in both for one in part for step in noted.finish(one)]
+        return _played(rival + own), stacked(steps)
 
     def bounds(self, sample: Sample) -> tuple[np.ndarray, float | None]:
         seeds = _seeds(sample.generator(), sample.size, sample.fold)[:_MOST_RANDOM_EPISODES]
@@ -62,11 +72,15 @@ class HostPlayer(Player):
         params: Params | None = None,
         novelty: Novelty | None = None,
         num_greedy: int = 0,
+        notes: Notes | None = None,
     ) -> list[Transcript]:
         """Plays an episode per seed. `forced` holds choices by episode and time."""
         snapshot, num_lanes = self.snapshot, self.config.num_copies
         actor = Actor(self.agent, params or snapshot.policy_params)
         states, num_actions = initial_states(self.agent, num_lanes), snapshot.sizes.num_actions
+        reads_cues = any(snapshot.sizes.num_cues)
+        if reads_cues and not notes:
+            notes = Notes(CueBank(snapshot.cues), snapshot.corpora.action.tokenizer)
 
         def choose(playing: dict[int, Transcript]) -> list[int]:
             nonlocal states, num_actions
@@ -78,6 +92,10 @@ class HostPlayer(Player):
                 columns[:, lane] = episode.number, episode.seed, moment[1], forced.get(moment, -1)
             num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
             view = view_turns(turns, snapshot.corpora, snapshot.sizes.width, num_actions)
+            if notes:
+                steps = {lane: notes.note(playing[lane]) for lane in sorted(playing)}
+                if reads_cues:
+                    view = view._replace(cues=view_cues(notes.bank, steps, view.offered))
             push = forcing(imposed, num_actions) * view.offered
             if novelty:
                 push, slots = novelty.offer(jax.device_get(states.history), time == 0, view.hashes)

@@ -1,5 +1,6 @@
 """A run on an outside game: the host plays and grows the arrays, and the same learner learns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,15 +11,19 @@ from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.graph import Graph, Novelty
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
-from qlda_jax.learners.texts import Texts, hash_texts
+from qlda_jax.learners.texts import Texts
+from qlda_jax.runs.games.cues import ReplayCues
 from qlda_jax.runs.games.host import HostPlayer
 from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, resized, with_words
 from qlda_jax.text.bags import Sides, capacity, round_up
+from qlda_jax.text.corpus import hash_texts
+from qlda_jax.text.cues.bank import MOST_CUES
 
-_FIRST_SIZES = Sizes(Sides(512, 1024), Sides(256, 256), Sides(16, 4), num_actions=2)
+_FIRST_SIZES = Sizes(Sides(512, 1024), Sides(1024, 512), Sides(16, 4), num_actions=2)
 _MOST_TEXTS = 20_000  # Past this many of one side, an on-policy run keeps only its episodes' texts.
 _MOST_FORESIGHT = 32
+_LIKELY_ROOM = 2**18, 2**22  # The most steps and actions that get room on a guess.
 _plan, _judge, _learn = Compiled(Learning.plan), Compiled(Learning.judge), Compiled(Learning.learn)
 
 
@@ -26,6 +31,7 @@ class OutsideTrainer(GameTrainer):
     """Its state is a `Snapshot`."""
 
     _capacity = Capacity(0, 0, 0)
+    _cues: ReplayCues | None = None
     _offered: tuple[Any, ...] = (None,)  # The last episodes that were offered, and the offer.
 
     def start(self, snapshot: Snapshot | None) -> Snapshot:
@@ -51,12 +57,20 @@ class OutsideTrainer(GameTrainer):
         )
         rng = np.random.default_rng([config.seed, 0, done])
         snapshot = snapshot._replace(corpora=Sides(*(side.copy() for side in snapshot.corpora)))
+        if learning.agent.cues and not self._cues:
+            self._cues = ReplayCues(snapshot)
         for number in range(learning.num_rounds):
             plan = _plan(learning, state, number, snapshot.replay.reward.any())
             count, exploration, num_pairs = jax.device_get(plan[:3])
             novelty = None if exploration.bonus is None else self._novelty(snapshot)
             player = HostPlayer(self.game, config, learning.agent, snapshot)
-            played = player.explore(exploration, int(count), rng, novelty, int(num_pairs))
+            bank = self._cues and self._cues.bank
+            played, cues = player.explore(
+                exploration, int(count), rng, novelty, int(num_pairs), bank
+            )
+            if self._cues:
+                known = self._cues.add(snapshot.cues, played.episodes, cues)
+                snapshot = snapshot._replace(cues=known)
             if snapshot.kept:
                 both = state._replace(params=snapshot.params, kept=snapshot.kept)
                 both = _judge(learning, both, played.episodes.returns, num_pairs)
@@ -72,7 +86,7 @@ class OutsideTrainer(GameTrainer):
             rounds.append(metrics | {"return": played.episodes.reward.sum(), "steps": steps})
         if learning.learner.on_policy and max(map(len, snapshot.corpora)) > _MOST_TEXTS:
             corpora = Sides(*(side.emptied() for side in snapshot.corpora))
-            replay = snapshot.replay.translate(snapshot.texts, corpora)
+            replay, self._cues = snapshot.replay.translate(snapshot.texts, corpora), None
             snapshot = snapshot._replace(replay=replay, corpora=corpora)
         metrics = learning.summarize(
             state._replace(replay=done + 1),
@@ -104,9 +118,11 @@ class OutsideTrainer(GameTrainer):
             Sides(*map(len, corpora)), snapshot.num_known, widths, episodes.num_actions.max()
         )
         sizes = jax.tree.map(_grown, needed, old)
+        if self._cues:
+            sizes = sizes._replace(num_cues=Sides(*map(_cue_room, snapshot.cues, old.num_cues)))
         sizes = sizes._replace(num_texts=Sides(*map(_ample, needed.num_texts, old.num_texts)))
         snapshot = snapshot._replace(replay=replay, sizes=sizes)
-        if (sizes.num_words, sizes.num_actions) != (old.num_words, old.num_actions):
+        if sizes._replace(num_texts=old.num_texts, width=old.width) != old:
             params, own = first_snapshot(self.learning, self.config, sizes)[:2]
             snapshot = snapshot._replace(
                 params=resized(snapshot.params, params),
@@ -123,23 +139,27 @@ class OutsideTrainer(GameTrainer):
         needed = len(episodes.choice), len(episodes.actions)
         if np.any(np.greater(needed, self._capacity[1:])):
             # With room for the rest of the run, since each new size is compiled.
-            ahead = (
-                2
-                if on_policy
-                else min(config.num_replays / (len(snapshot.metrics) + 1), _MOST_FORESIGHT)
-            )
-            self._capacity = Capacity._make([0, *(capacity(int(n * ahead), 2**14) for n in needed)])
+            ahead = min(config.num_replays / (len(snapshot.metrics) + 1), _MOST_FORESIGHT)
+            room = np.multiply(needed, 2 if on_policy else ahead)
+            if not on_policy:  # Episodes grow longer as the agent learns to survive.
+                steps = config.num_replays * config.episodes_per_replay * (self.game.max_steps + 1)
+                likely = np.minimum([steps, steps * sizes.num_actions // 2], _LIKELY_ROOM)
+                room = np.maximum(room, likely)
+            self._capacity = Capacity._make([0, *(capacity(int(n), 2**14) for n in room)])
         # Draws depend on this size, so it does not depend on when the run was resumed.
         count = capacity(config.num_replays * config.episodes_per_replay, 256)
         count = capacity(len(episodes.length), 1) if on_policy else count
-        buffer = ReplayBuffer.of(
-            episodes, self._capacity._replace(episodes=count), sizes.num_actions
+        room = self._capacity._replace(episodes=count)
+        own, occurrences = (
+            self._cues.occurrences(episodes, room) if self._cues else (episodes, None)
         )
+        buffer = ReplayBuffer.of(own, room, sizes.num_actions)
         sides = list(zip(snapshot.corpora, sizes.num_texts, sizes.width, strict=True))
         bags = Sides(*(own.take(np.arange(len(own)), rows, width) for own, rows, width in sides))
         hashes = Sides(*(hash_texts(own.ids, rows) for own, rows, _ in sides))
         met = Sides(*(np.arange(rows) < len(own) for own, rows, _ in sides))
-        offer = jax.device_put((buffer, Texts(bags, hashes), met, snapshot.num_known))
+        texts = Texts(bags, hashes, occurrences=occurrences)
+        offer = jax.device_put((buffer, texts, met, snapshot.num_known))
         self._offered = episodes, offer
         return offer
 
@@ -161,3 +181,8 @@ def _grown(needed: int, size: int) -> int:
 def _ample(needed: int, size: int) -> int:
     """Room for texts costs far less than compiling again, so it grows eightfold while small."""
     return size if needed <= size else capacity(needed, max(2 * size, min(8 * size, 2**15)))
+
+
+def _cue_room(known: Sequence[str], size: int) -> int:
+    """The first replay meets a fraction of the cues."""
+    return size if len(known) < size else min(capacity(16 * len(known), 2**12), MOST_CUES)

@@ -18,10 +18,10 @@ import numpy as np
 from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Agent, AgentState, Params, View, unroll
 from qlda_jax.envs.protocol import Turn
-from qlda_jax.learners.texts import hash_texts
 from qlda_jax.runs.games.host import initial_states, view_turns
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Bag, capacity
+from qlda_jax.text.corpus import hash_texts
 from qlda_jax.text.words import is_telling
 
 REACH = 12  # Steps back.

@@ -16,10 +16,10 @@ from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Agent, Memory, Params, taken, unroll
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Episodes, Lanes, Steps, own_banks
-from qlda_jax.learners.texts import Texts, hash_texts
+from qlda_jax.learners.texts import Texts
 from qlda_jax.runs.games.host import initial_states
 from qlda_jax.text.bags import Sides, capacity, round_up
-from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.corpus import Corpus, hash_texts
 
 _LONG_EPISODE = 256
 _MOST_SLOTS = 2**22  # Word slots in a chunk, past which it gets shorter.

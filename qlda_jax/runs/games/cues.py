@@ -1,0 +1,68 @@
+"""The cues of a run on an outside game: which the agent knows, and where its replay has them.
+
+Axes: N steps of the replay, S actions of all steps end to end, P groups of a text.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from qlda_jax.data.episodes import Episodes, Played
+from qlda_jax.learners.replay import Capacity
+from qlda_jax.learners.texts import Occurrences
+from qlda_jax.runs.games.notes import reread
+from qlda_jax.runs.snapshot import Snapshot
+from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.cues.bank import MOST_CUES, CueBank
+
+_LEAST_EPISODES = 2  # Of one round, in which a cue must come up to be learned.
+_LEAST_GROUPS = 2**15
+
+
+class ReplayCues:
+    """The groups `[N, P]` and `[S, P]` of a replay. A checkpoint needs none: they are read again."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.bank, played = CueBank(snapshot.cues), Played(snapshot.replay, snapshot.texts)
+        self._groups = reread(self.bank, snapshot.corpora.action.tokenizer, played)
+
+    def add(
+        self, known: Sides[Sequence[str]], episodes: Episodes, groups: Sides[np.ndarray]
+    ) -> Sides[Sequence[str]]:
+        """Adds a round, and returns the vocabularies with the cues that it has made known.
+
+        Only an action that is taken teaches anything about its cues.
+        """
+        self._groups = Sides(*map(np.concatenate, zip(self._groups, groups, strict=True)))
+        taught, grown = (groups.observation, groups.action[episodes.taken]), []
+        for shelf, old, numbers in zip(self.bank.shelves, known, taught, strict=True):
+            new = shelf.recurring(numbers, episodes.episode, _LEAST_EPISODES)
+            grown.append([*old, *itertools.islice(new, MOST_CUES - 1 - len(old))])
+            shelf.learn(grown[-1])
+        return Sides(*grown)
+
+    def occurrences(
+        self, episodes: Episodes, room: Capacity
+    ) -> tuple[Episodes, Sides[Occurrences]]:
+        """Returns the newest episodes with an id for each time that a text came up, and those."""
+        texts, sides = (episodes.observation, episodes.actions), []
+        for shelf, ids, groups, size in zip(
+            self.bank.shelves, texts, self._groups, room[1:], strict=True
+        ):
+            columns = (ids, groups[len(groups) - len(ids) :], shelf.rows(np.arange(len(shelf))))
+            sizes = (size, size, _room(len(shelf), size))
+            sides.append(Occurrences(*map(_padded, columns, sizes)))
+        observation, actions = (np.arange(len(ids), dtype=np.int32) for ids in texts)
+        return episodes._replace(observation=observation, actions=actions), Sides(*sides)
+
+
+def _room(num_groups: int, num_texts: int) -> int:
+    """Groups get room with the replay buffer, since each new size is compiled."""
+    return capacity(num_groups, max(_LEAST_GROUPS, num_texts // 8))
+
+
+def _padded(x: np.ndarray, size: int) -> np.ndarray:
+    padded = np.zeros((size, *x.shape[1:]), x.dtype)
+    padded[: len(x)] = x
+    return padded
