@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import pathlib
 import shutil
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from qlda_jax._util import plugins, stores
 from qlda_jax._util.errors import QldaError, at, require_extra
+from qlda_jax.envs import z_machine
 from qlda_jax.envs.child.text_games_bridge import GAMES as TEXT_GAMES
 from qlda_jax.envs.protocol import ArrayGame, CompiledGame, Game
 from qlda_jax.envs.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
@@ -118,9 +118,17 @@ def _outside_game(name: str) -> tuple[str, Launch] | None:
             return _text_games(rest)
         if kind == "twx":
             return name, _express(rest)
-        if name.lower().endswith(".z8"):
-            return _textworld(pathlib.Path(name).expanduser())
+        if kind == "textworld":
+            return z_machine.textworld(_local(rest))
+        if name and name not in BUNDLED and os.path.isdir(_local(name)):
+            return z_machine.textworld(_local(name))
+        if z_machine.is_named_like_one(name):
+            return z_machine.textworld(_local(name))
     return None
+
+
+def _local(name: str) -> pathlib.Path:
+    return pathlib.Path(os.path.expanduser(name))
 
 
 def _text_games(rest: str) -> tuple[str, Launch]:
@@ -142,12 +150,3 @@ def _express(rest: str) -> Launch:
     parameters = [option for option in options.split(",") if option != "fold=dev"]
     arguments = [game, ",".join(parameters), "dev" if "fold=dev" in options else "test"]
     return Launch(sys.executable, [str(CHILD_FOLDER)], "express_bridge", "Bridge", arguments)
-
-
-def _textworld(path: pathlib.Path) -> tuple[str, Launch]:
-    require_extra("textworld", extra="textworld")
-    for needed in (path, path.with_suffix(".json")):
-        if not needed.is_file():
-            raise QldaError(f"{needed} is missing; tw-make writes a .z8 and a .json file")
-    launch = Launch(sys.executable, [str(CHILD_FOLDER)], "textworld_bridge", "Bridge", [str(path)])
-    return hashlib.sha256(path.read_bytes()).hexdigest(), launch

@@ -35,7 +35,7 @@ class Launch(NamedTuple):
     path: list[str]
     module: str
     factory: str
-    arguments: list[str]
+    arguments: list[Any]
 
 
 class Simulator(abc.ABC):
