@@ -29,7 +29,10 @@ def define(values: flags.FlagValues, name: str, kind: type, help: str) -> None:
 
 def define_game(values: flags.FlagValues) -> None:
     """Defines the flags that name a game and say how to run it."""
-    kinds = "python:MODULE:FACTORY, text-games:CHECKOUT:NAME, twx:NAME, kg:FOLDER or a .z8 file"
+    kinds = (
+        "python:MODULE:FACTORY, text-games:CHECKOUT:NAME, twx:NAME, gym:ID, kg:FOLDER, "
+        "a folder of TextWorld games, or a .z3, .z5 or .z8 file"
+    )
     define(values, "game", str, f"{', '.join(BUNDLED)} (bundled), a JSON or YAML story, {kinds}.")
     define(values, "game_python", str, "The interpreter of an outside game's process.")
     timeout = f"Seconds that an outside game may take to answer. [{DEFAULT_TIMEOUT:g}]"

@@ -10,10 +10,17 @@ from collections.abc import Callable, Iterator
 
 from qlda_jax._util import plugins, stores
 from qlda_jax._util.errors import QldaError, at, require_extra
-from qlda_jax.envs import z_machine
+from qlda_jax.envs import gym, z_machine
 from qlda_jax.envs.child.text_games_bridge import GAMES as TEXT_GAMES
 from qlda_jax.envs.protocol import ArrayGame, CompiledGame, Game
-from qlda_jax.envs.simulator import CHILD_FOLDER, ChildSimulator, Launch, LocalSimulator, Simulator
+from qlda_jax.envs.simulator import (
+    CHILD_FOLDER,
+    ChildSimulator,
+    Launch,
+    LocalSimulator,
+    Simulator,
+    bridge,
+)
 from qlda_jax.envs.stories.script import read_script
 from qlda_jax.envs.stories.story import Story, build_story
 
@@ -34,7 +41,8 @@ def name_of(game: GameSource) -> str:
 
 def is_data(name: str) -> bool:
     """Whether opening this game runs no code of its author's. A story is copied instead."""
-    return name.startswith(("twx:", _GRAPH))
+    kind, _, rest = name.partition(":")
+    return gym.is_plain(rest) if kind == "gym" else name.startswith(("twx:", _GRAPH))
 
 
 def has_findings(name: str) -> bool:
@@ -78,6 +86,9 @@ def _simulator(game: GameSource, name: str, python: str | None, timeout: float) 
     if name.startswith(_GRAPH) or not (found := _outside_game(name)):
         return None
     identity, launch = found
+    with at(name):
+        for module, extra in () if python else launch.extras.items():
+            require_extra(module, extra)
     return ChildSimulator(name, identity, launch._replace(python=python or launch.python), timeout)
 
 
@@ -118,12 +129,14 @@ def _outside_game(name: str) -> tuple[str, Launch] | None:
             return _text_games(rest)
         if kind == "twx":
             return name, _express(rest)
+        if kind == "gym":
+            return name, gym.launch(rest)
         if kind == "textworld":
             return z_machine.textworld(_local(rest))
         if name and name not in BUNDLED and os.path.isdir(_local(name)):
             return z_machine.textworld(_local(name))
         if z_machine.is_named_like_one(name):
-            return z_machine.textworld(_local(name))
+            return z_machine.single_game(_local(name))
     return None
 
 
@@ -143,10 +156,9 @@ def _text_games(rest: str) -> tuple[str, Launch]:
 
 
 def _express(rest: str) -> Launch:
-    require_extra("textworld_express", extra="twx")
     if not shutil.which("java"):
         raise QldaError("TextWorldExpress needs Java, and `java` is not on the PATH")
     game, _, options = rest.partition(":")
     parameters = [option for option in options.split(",") if option != "fold=dev"]
     arguments = [game, ",".join(parameters), "dev" if "fold=dev" in options else "test"]
-    return Launch(sys.executable, [str(CHILD_FOLDER)], "express_bridge", "Bridge", arguments)
+    return bridge("express_bridge", arguments, {"textworld_express": "twx"})

@@ -8,7 +8,8 @@ import pathlib
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from qlda_jax._util.errors import QldaError, at
@@ -29,13 +30,22 @@ class Command(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """How a child process makes a game: `module.factory(*arguments)`, imported from `path`."""
+    """How a child process makes a game: `module.factory(*arguments)`, imported from `path`.
+
+    `extras` holds each library that it needs, and the extra that installs it.
+    """
 
     python: str
     path: list[str]
     module: str
     factory: str
     arguments: list[Any]
+    extras: Mapping[str, str] = {}
+
+
+def bridge(module: str, arguments: list[Any], extras: Mapping[str, str]) -> Launch:
+    """Returns the launch of one of our own bridges to a library."""
+    return Launch(sys.executable, [str(CHILD_FOLDER)], module, "Bridge", arguments, extras)
 
 
 class Simulator(abc.ABC):

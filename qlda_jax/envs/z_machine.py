@@ -4,14 +4,15 @@ import hashlib
 import json
 import pathlib
 import re
-import sys
 from typing import NamedTuple
 
-from qlda_jax._util.errors import QldaError, require_extra
-from qlda_jax.envs.simulator import CHILD_FOLDER, Launch
+from qlda_jax._util.errors import QldaError
+from qlda_jax.envs.simulator import Launch, bridge
 
 _FOLDERS = {"train": ("train",), "dev": ("dev", "valid"), "test": ("test",)}
 _HEADER_BYTES = 64
+# The command `tw-extra-infos` as a game's dictionary holds it: 9 codes of 5 bits.
+_TEXTWORLD_WORD = bytes.fromhex("6785715de6e6")
 
 
 class _Made(NamedTuple):
@@ -33,6 +34,14 @@ def is_named_like_one(name: str) -> bool:
     return bool(re.search(r"\.z[1-8]\Z", name, re.IGNORECASE))
 
 
+def single_game(path: pathlib.Path) -> tuple[str, Launch]:
+    """Returns what identifies a game of TextWorld's or of Jericho's, and how to launch it."""
+    program = _program(path)
+    if _TEXTWORLD_WORD in program:  # Even if its .json file is missing, which is then the error.
+        return textworld(path)
+    return _digest(program), bridge("jericho_bridge", [str(path)], {"jericho": "jericho"})
+
+
 def textworld(path: pathlib.Path) -> tuple[str, Launch]:
     """Returns what identifies a TextWorld game or a folder of them, and how to launch it."""
     if not path.exists():
@@ -44,13 +53,10 @@ def textworld(path: pathlib.Path) -> tuple[str, Launch]:
     else:
         folds = dict.fromkeys(_FOLDERS, (game := _made(path),))
         identity = game.digest
-    require_extra("textworld", extra="textworld")
     scores = {game.max_score for games in folds.values() for game in games}
     paths = {fold: [str(game.path) for game in games] for fold, games in folds.items()}
     arguments = [paths, scores.pop() if len(scores) == 1 else None]
-    return identity, Launch(
-        sys.executable, [str(CHILD_FOLDER)], "textworld_bridge", "Bridge", arguments
-    )
+    return identity, bridge("textworld_bridge", arguments, {"textworld": "textworld"})
 
 
 def _folds(folder: pathlib.Path) -> dict[str, tuple[_Made, ...]]:

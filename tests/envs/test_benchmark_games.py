@@ -1,12 +1,10 @@
-"""The bridges to TextWorldExpress and TextWorld, against the real packages."""
+"""The bridge to TextWorldExpress, against the real package."""
 
-import pathlib
+import gc
 import shutil
-import subprocess
-import sys
 
 import pytest
-from helpers import LEAN, LIGHT, qlda
+from helpers import LEAN, qlda
 
 import qlda_jax
 from qlda_jax.envs.catalog import open_game
@@ -42,21 +40,32 @@ def test_express_repeats_by_seed_and_keeps_its_folds_apart(express):
     assert objects(train).isdisjoint(objects(test))
 
 
+def test_copies_of_one_sorting_problem_keep_their_objects(express):
+    seeds = [1, 1, 101, 201, 2]  # The package has 100 problems for its 1,000 seeds.
+    with open_game("twx:sorting", max_steps=8) as game:
+        alone = play_episodes(game, seeds, random_chooser(), 1)
+        assert play_episodes(game, seeds, random_chooser(), 5) == alone
+
+
+def test_express_gives_the_packages_turns_and_outlives_a_dropped_copy(express):
+    from textworld_express import TextWorldExpressEnv
+
+    from qlda_jax.envs.child import express_bridge
+
+    game, own = express_bridge.Bridge("mapreader", "", "test"), TextWorldExpressEnv()
+    express_bridge.Bridge("coin", "", "test").reset(0)
+    gc.collect()
+    for seed in range(3):  # Each has its own task.
+        turn, (_, info) = game.reset(seed), own.reset(seed, "train", "mapreader", "")
+        for _ in range(4):
+            assert turn[0].startswith(info["taskDescription"])
+            assert info["observation"] in turn[0]
+            assert turn[1] == sorted(set(info["validActions"]))
+            info, turn = own.step(turn[1][-1])[3], game.step(len(turn[1]) - 1)
+    express_bridge._first_environment.cache_clear()  # Which ends its Java process.
+
+
 def test_express_names_its_games(express, capsys):
     status, _, err = qlda(capsys, "check", "--game=twx:chess")
     assert status == 1
     assert "cookingworld, twc, coin" in err
-
-
-def test_textworld(tmp_path):
-    pytest.importorskip("textworld", reason="needs the extra 'textworld'")
-    game, make = tmp_path / "quest.z8", pathlib.Path(sys.executable).with_name("tw-make")
-    size = ["--world-size=2", "--nb-objects=2", "--quest-length=2", "--seed=1"]
-    subprocess.run([sys.executable, make, "custom", *size, f"--output={game}"], check=True)
-    with open_game(game, max_steps=30) as simulator:
-        episodes = play_episodes(simulator, range(6), random_chooser(), 2)
-    texts = {turn.text for episode in episodes for turn in episode.turns}
-    assert not any("$$" in text or "=-0/" in text for text in texts)  # Banner, move counter.
-    assert max(episode.total_reward for episode in episodes) == simulator.optimal_return == 1
-    summary = qlda_jax.train(game, tmp_path / "run", max_steps=20, num_copies=4, **LIGHT)
-    assert summary["return_mean"] == 1

@@ -1,16 +1,39 @@
 """Plays TextWorldExpress games."""
 
-import copy
 import functools
 from typing import Any
 
 from textworld_express import TextWorldExpressEnv
+
+# Java has one set of objects per sorting problem, and a game that starts takes them away from any
+# other. This says which copy has them. One that has lost them plays its episode again.
+_holders: dict[tuple[str, int], Any] = {}
 
 
 @functools.cache
 def _first_environment() -> Any:
     # The trainer keeps time, so that a time limit is never mistaken for an ending.
     return TextWorldExpressEnv(envStepLimit=float("inf"))
+
+
+class _Guest(TextWorldExpressEnv):
+    """An environment on the Java process of the first, which alone may close it."""
+
+    def __init__(self) -> None:
+        vars(self).update(vars(_first_environment()))
+        self.server = self._gateway.jvm.textworldexpress.runtime.PythonInterface()
+
+    def close(self) -> None:
+        pass
+
+    def reset(self, **options: Any) -> Any:
+        self._task = ""
+        return super().reset(**options)
+
+    def getTaskDescription(self) -> str:
+        """The library asks Java for this at every step, though an episode has one task."""
+        self._task = self._task or super().getTaskDescription()
+        return self._task
 
 
 class Bridge:
@@ -20,9 +43,7 @@ class Bridge:
     optimal_return = 1.0
 
     def __init__(self, name: str, parameters: str, test_fold: str) -> None:
-        # An environment starts a Java process; its copies share that one.
-        self._env = copy.copy(_first_environment())
-        self._env.server = self._env._gateway.jvm.textworldexpress.runtime.PythonInterface()
+        self._env = _Guest()
         names = self._env.getGameNames()
         if name not in names:
             raise ValueError(f"the games are {', '.join(names)}")
@@ -43,12 +64,26 @@ class Bridge:
 
     def step(self, index: int) -> tuple[str, list[str], float]:
         """Takes an action. The reward is the change in score."""
+        if self._shared and _holders[self._shared] is not self:
+            taken = [info["lastActionStr"] for info in self._env.runHistory[1:]]
+            self._start()
+            for action in taken:
+                self._env.step(action)
         _, reward, _, info = self._env.step(self._actions[index])
         return self._turn(info, reward)
 
     def _reset(self, seed: int, fold: str) -> tuple[str, list[str], float]:
         seeds = _seeds(fold)
-        return self._turn(self._env.reset(seed=seeds[seed % len(seeds)], gameFold=fold)[1], 0.0)
+        seed = seeds[seed % len(seeds)]
+        self._game = {"seed": seed, "gameFold": fold}
+        is_sorting = self._env.gameName == "sorting"
+        self._shared = (fold, seed % _num_sorting_problems(fold)) if is_sorting else None
+        return self._turn(self._start(), 0.0)
+
+    def _start(self) -> dict[str, Any]:
+        if self._shared:
+            _holders[self._shared] = self
+        return self._env.reset(**self._game)[1]
 
     def _turn(self, info: dict[str, Any], reward: float) -> tuple[str, list[str], float]:
         self._actions = [] if info["done"] else sorted(set(info["validActions"]))
@@ -59,3 +94,10 @@ class Bridge:
 @functools.cache
 def _seeds(fold: str) -> list[int]:
     return getattr(_first_environment(), f"getValidSeeds{fold.title()}")()
+
+
+@functools.cache
+def _num_sorting_problems(fold: str) -> int:
+    data = _first_environment()._gateway.jvm.textworldexpress.data
+    problems = getattr(getattr(data, "SortingProblemGenerator$"), "MODULE$")
+    return len(getattr(problems, f"{fold}Set")())
