@@ -96,7 +96,7 @@ class QLda(QLdaSettings, Agent):
     def cued_values(
         self, params: Params, memory: Sides, view: Sides[Evidence], cues: Sides[jax.Array]
     ) -> tuple[jax.Array, Sides[jax.Array]]:
-        """Adds a term for the passage and one for each cue of an action, which the passage gates."""
+        """Adds a term for the passage, and one that it gates for each cue of an action."""
         q, theta = self.q_values(params, memory, view)
         situation = cues.observation + jnp.dot(
             theta.observation, params["gates"], precision="highest"

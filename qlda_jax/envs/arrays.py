@@ -121,8 +121,19 @@ class HostCopy:
 
     def reset(self, seed: int) -> Turn:
         """Starts an episode of the training fold."""
+        return self._reset(seed, "train")
+
+    def reset_dev(self, seed: int) -> Turn:
+        """Starts an episode on which settings are compared."""
+        return self._reset(seed, "dev")
+
+    def reset_test(self, seed: int) -> Turn:
+        """Starts an episode that scores the policy."""
+        return self._reset(seed, "test")
+
+    def _reset(self, seed: int, fold: str) -> Turn:
         self._seed, self._time = seed, 0
-        return self._call("reset")
+        return self._call(RESETS[fold if fold in self._game.folds else "train"])
 
     def step(self, index: int) -> Turn:
         """Takes the action at `index`."""

@@ -99,6 +99,7 @@ class CompiledGame(abc.ABC):
       fingerprint: Identifies the game when a run is resumed.
       repeats: Training episodes in a row that begin alike, so that each has others as a baseline.
       folds: Those whose episodes begin otherwise than training's.
+      has_prose: False if its texts are only names, which have no order and nothing to match.
     """
 
     observations: Sequence[str]
@@ -107,6 +108,7 @@ class CompiledGame(abc.ABC):
     fingerprint: str
     optimal_return: float | None = None
     repeats = 1
+    has_prose = True
     folds: tuple[str, ...] = ()
 
     @property

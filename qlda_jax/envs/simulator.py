@@ -98,7 +98,8 @@ def simulator_of(name: str, game: CompiledGame | Simulator) -> Simulator:
     if isinstance(game, Simulator):
         return game
     simulator = LocalSimulator(name, game.copy)
-    simulator.max_steps, simulator.optimal_return = game.max_steps, game.optimal_return
+    simulator.max_steps, simulator.optimal_return = game.max_steps, game.bounds()[1]
+    simulator.fingerprint = game.fingerprint
     return simulator
 
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from qlda_jax.data.episodes import Episodes
+from qlda_jax.data.episodes import Episodes, Played
+from qlda_jax.runs.games.notes import reread
 from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.runs.policy.streams import Shape, Trace, trace, usual_shape
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.corpus import Corpus, texts_of
+from qlda_jax.text.cues.bank import CueBank
 
 _MOST_STEPS = 20_000
 
@@ -58,11 +60,21 @@ class Evidence:
 
     @functools.cached_property
     def trace(self) -> Trace:
-        """Q in the game's units, and θ if the agent has topics."""
-        policy = self.policy
-        found = trace(
-            policy.agent, policy.params, self.episodes, self.corpora, self.shape, topics=True
-        )
+        """Q in the game's units but for any cues, and θ if the agent has topics."""
+        return self._trace(None)
+
+    @property
+    def q(self) -> np.ndarray:
+        """The whole of Q, `[N]`."""
+        if not any(self.policy.state.sizes.num_cues):
+            return self.trace.q
+        bank, played = CueBank(self.policy.state.cues), Played(self.episodes, self.texts)
+        groups = reread(bank, self.corpora.action.tokenizer, played)
+        return self._trace(bank.rows(groups._replace(action=groups.action[self.episodes.taken]))).q
+
+    def _trace(self, cues: Sides[np.ndarray] | None) -> Trace:
+        policy, episodes = self.policy, (self.episodes, self.corpora, self.shape)
+        found = trace(policy.agent, policy.params, *episodes, topics=True, cues=cues)
         return found._replace(q=policy.in_units(found.q))
 
     @functools.cached_property

@@ -14,7 +14,7 @@ from qlda_jax.explain.evidence import Evidence
 from qlda_jax.explain.labels import Labels, label_topics
 from qlda_jax.runs.policy.causes import Cause
 from qlda_jax.runs.policy.policy import Policy
-from qlda_jax.runs.policy.reasons import Reasons
+from qlda_jax.runs.policy.reasons import Match, Reasons
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.words import excerpt
 
@@ -78,8 +78,13 @@ class Names:
             return []
         signed = functools.partial(self.number, sign="+")
         lines = [f"{signed(reasons.margin)} against “{shorten(actions[reasons.rival], 80)}”"]
-        if reasons.cause:
+        matches = [own for own in reasons.matches if own.decisive]
+        if matches:
+            lines.append(self._matched(matches))
+        elif reasons.cause:
             lines.append(self._because(reasons.cause))
+        if abs(cues := reasons.cue_margin()) > 0.01 * abs(reasons.margin):
+            lines.append(f"{signed(cues)} from matches, word order and what it has done so far")
         for situation, action, amount in reasons.pairs(most=3):
             lines.append(f"{signed(amount)} from {self.pair(situation, action)}")
         for phrase, place, when, amount in reasons.terms[:3]:
@@ -91,13 +96,22 @@ class Names:
         if words and (reasons.topic_values is None or any(reasons.topic_values)):
             listed = (f"“{w.word}” in {_WHERE[w.place]} {signed(w.effect)}" for w in words)
             lines.append(f"Words: {', '.join(listed)}")
-        if not reasons.cause and abs(reasons.memory) > 0.01 * abs(reasons.margin):
+        if not matches and not reasons.cause and abs(reasons.memory) > 0.01 * abs(reasons.margin):
             lines.append(f"Memory of earlier steps: {signed(reasons.memory)}")
         return lines
 
+    def _matched(self, matches: Sequence[Match]) -> str:
+        told = (
+            f"“{own.words}” in {_WHERE[own.place]} matches "
+            + f"“{excerpt(own.sentence, own.words.split(), 120)}”"
+            + f", read {_ago(own.steps_back)}" * bool(own.steps_back)
+            for own in matches
+        )
+        those = "that match" if len(matches) == 1 else "those matches"
+        return f"Because {', and '.join(told)}. Without {those} the order would turn."
+
     def _because(self, cause: Cause) -> str:
         split = self._policy.state.corpora.observation.tokenizer
-        ago = "one step" if cause.steps_back == 1 else f"{cause.steps_back} steps"
         read = f"“{excerpt(cause.passage, [cause.word or ''], 120)}”"
         word = f", most of all the word “{cause.word}”" if cause.word else ""
         otherwise = "Without that passage"
@@ -106,7 +120,11 @@ class Names:
             otherwise = f"After “{excerpt(cause.instead, differing, 80)}”"
         then = f"the margin would change by {self.number(-cause.effect, '+')}"
         turned = ", and the order with it" * cause.decisive
-        return f"Because {ago} ago it read {read}{word}. {otherwise} {then}{turned}."
+        return f"Because {_ago(cause.steps_back)} it read {read}{word}. {otherwise} {then}{turned}."
+
+
+def _ago(steps: int) -> str:
+    return "one step ago" if steps == 1 else f"{steps} steps ago"
 
 
 def _read_names(path: pathlib.Path, sizes: Sides[int]) -> Sides[dict[int, str]]:

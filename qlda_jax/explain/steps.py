@@ -13,7 +13,7 @@ from qlda_jax.logs.stored import HeldOut
 
 def step_rows(evidence: Evidence, own: HeldOut | None, verbatim: bool) -> Iterator[dict[str, Any]]:
     """Yields a row for each choice, with the ids of the user's `own` logs if it is of those."""
-    episodes, (q, sides) = evidence.episodes, evidence.trace
+    episodes, q, sides = evidence.episodes, evidence.q, evidence.trace.theta
     time, episode = episodes.time, evidence.numbers[episodes.episode]
     theta = np.hstack(sides or [np.zeros((len(time), 0))]).astype(float).round(5) + 0.0
     topics = [

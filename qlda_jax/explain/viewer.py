@@ -128,6 +128,8 @@ def _step(
             why = f"Mostly [{names.label(1, int(theta.action[index].argmax()), 40)}]"
         for situation, action, amount in reasons.pairs(index, most=1):
             why = f"{names.number(-amount, '+')} from {names.pair(situation, action)}"
+            if abs(cues := reasons.cue_margin(index)) > abs(amount):
+                why = f"{names.number(-cues, '+')} from matches, word order and what it has done"
         spans = _spans(
             policy, 1, shorten(actions[index], _MOST_CHARACTERS // 4), theta and theta.action[index]
         )

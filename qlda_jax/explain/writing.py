@@ -26,7 +26,7 @@ from qlda_jax.runs.policy.policy import Policy
 
 _MOST_IN_VALUES, _MOST_IN_CHAIN = 20, 12  # Topics of one side in each heat map.
 # What findings.json holds.
-_CLAIMS = ("findings", "topic_findings", "route", "missing", "tested", "least_visible")
+_CLAIMS = ("findings", "rules", "topic_findings", "route", "missing", "tested", "least_visible")
 
 
 def report(

@@ -55,7 +55,9 @@ class GradientLearner(LearnerSettings, Learner):
         rates = enumerate((self.word_rate, self.action_word_rate) * isinstance(agent, QLda))
         return {side: rate for side, rate in rates if not is_off(rate)}
 
-    def word_pull(self, agent: Any, params: Params, experience: Experience) -> Callable[..., Params]:
+    def word_pull(
+        self, agent: Any, params: Params, experience: Experience
+    ) -> Callable[..., Params]:
         """Returns a function of parameters, a factor and a key, which fits Φ to the texts met."""
         rates, bags, met = self.word_rates(agent), experience.texts.bags, experience.met
         weights = {

@@ -19,6 +19,8 @@ _SLOT_BITS, _EDGE_BITS = 18, 14  # Of the hash tables.
 _HORIZON, _DISCOUNT = 64, 0.98  # Of the plan.
 _MOST_STREAK = 12  # Steps in a row at one passage that count as different situations.
 _OVERDUE = 8  # Beside an action taken n times, another is taken about √(n / 8) times at least.
+_FEW_PASSAGES = 256
+_VARIED_WEIGHT = 0.1  # Where nearly every passage is new, seeking novelty only wastes steps.
 _MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
 
 
@@ -28,11 +30,12 @@ class Novelty(NamedTuple):
     visits: Any  # How often the action was taken there.
     ahead: Any  # The novelty that can be reached through it.
     salt: Any
+    weight: Any  # On all novelty.
 
     @classmethod
     def blank(cls) -> Novelty:
         """Returns the tables before any episode, on the host."""
-        return cls._make([*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0)])
+        return cls._make([*np.zeros((2, 2**_SLOT_BITS), np.float32), np.uint32(0), np.float32(1)])
 
     def offer(self, history: History, first: Any, hashes: Sides) -> tuple[Any, Any]:
         """Returns the novelty `[B, A]` of the actions, and their places in the tables.
@@ -46,7 +49,7 @@ class Novelty(NamedTuple):
         slots = _slot(self.salt, hashes.observation[:, None] + streak, hashes.action)
         visits = self.visits[slots]
         overdue = _OVERDUE * (1 + (visits + 1) ** 2) <= visits.max(1, keepdims=True)
-        return self.of(slots) / (repeats + 1.0 - streak).clip(1) + overdue, slots
+        return self.weight * (self.of(slots) / (repeats + 1.0 - streak).clip(1) + overdue), slots
 
     def of(self, slots: Any) -> Any:
         """Returns the novelty of the actions in these places, from 0 to 1."""
@@ -75,9 +78,20 @@ class Graph:
         node = hashes + _MIXERS[0] * self._buffer.num_actions.astype(jnp.uint32)
         return node, jnp.where(self._goes_on, jnp.roll(node, -1), 0)
 
+    def variety(self) -> Any:
+        """Returns from 0 to 1 how far the game keeps showing passages that no other episode met."""
+        if len(self._texts.hashes.observation) <= _FEW_PASSAGES:
+            return 0.0
+        slot, episode = _slot(self._salt, self._passage), self._buffer.episode
+        slot = jnp.where(self._chose, slot, 2**_SLOT_BITS)
+        newest = _table(len(episode)).at[slot].min(episode, mode="drop")
+        oldest = _table(-1).at[slot].max(episode, mode="drop")
+        return jnp.clip(jnp.sum(newest == oldest) / _FEW_PASSAGES - 1, 0, 1)
+
     def novelty(self) -> Novelty:
         """Value iteration for the most novel action that each action can lead to."""
-        buffer, novelty = self._buffer, Novelty(self.visits, _table(0.0), self._salt)
+        buffer, weight = self._buffer, 1 - (1 - _VARIED_WEIGHT) * self.variety()
+        novelty = Novelty(self.visits, _table(0.0), self._salt, weight)
         size, steps = 2**_EDGE_BITS, jnp.arange(len(self.slot))
         node, after = self._nodes(self._situation)
         edge = _slot(self._salt, after, self.slot) % size

@@ -18,7 +18,7 @@ _BLOCKS_AT_ONCE = 64
 def all_values(
     agent: Agent, params: Params, state: AgentState, texts: Texts, steps: Steps
 ) -> tuple[jax.Array, AgentState]:
-    """Returns Q `[T, B, A]`, which is -inf for padding, and the states `[T, B]` that meet the steps."""
+    """Returns Q `[T, B, A]`, -inf for padding, and the states `[T, B]` that meet the steps."""
     packs = agent.independent_actions and steps.actions.shape[-1] > 2 * _BLOCK
     actions, choice = steps.actions, steps.choice
     if packs:  # Memory needs only the actions that were taken.

@@ -16,7 +16,7 @@ class OptimizerSettings:
     value_rate: float = setting(0.01, "Learning rate of U.")
     chain_rate: float = setting(0.01, "Learning rate of W; 0 keeps W at 0, for no memory.")
     repeat_rate: float = setting(0.003, "Learning rate of what an agent makes of repeats.")
-    cue_rate: float = setting(0.001, "Learning rate of what an agent makes of cues.")
+    cue_rate: float = setting(0.0005, "Learning rate of what an agent makes of cues.")
     cue_floor: float = setting(0.1, "Gradients of a cue that are smaller than this move it less.")
     cue_decay: float = setting(1e-6, "Weight decay of cues.")
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.")

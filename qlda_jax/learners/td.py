@@ -109,8 +109,8 @@ class QLearning(TdSettings, GradientLearner):
         self, agent: Agent, params: Params, state: Any, experience: Experience, key: jax.Array
     ) -> Learned:
         buffer, texts, num_passes = experience.episodes, experience.texts, self.passes_per_replay
-        outlook = Outlook.of(self, buffer, experience.lent_scale)
         graph = Graph(buffer, texts, experience.replay)
+        outlook = Outlook.of(self, buffer, experience.lent_scale, graph.variety())
         self = dataclasses.replace(self, discount=outlook.discount)
         idling = (
             None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)

@@ -26,7 +26,7 @@ class Sizes(NamedTuple):
     num_words: Sides[int]
     width: Sides[int]
     num_actions: int
-    num_cues: Sides[int] = Sides(0, 0)  # noqa: RUF009
+    num_cues: Sides[int] = Sides(0, 0)
 
 
 class Snapshot(NamedTuple):

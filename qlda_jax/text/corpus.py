@@ -4,6 +4,7 @@ import array
 import collections
 import copy
 import functools
+import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -104,20 +105,15 @@ class Corpus:
         """Returns the texts with these ids as bags, `[num_rows, width]` or wider if need be."""
         starts = np.frombuffer(self._starts, np.int64)
         first, sizes = starts[ids], starts[ids + 1] - starts[ids]
-        bag = _blank(num_rows, capacity(sizes.max(initial=0), width))
-        real = np.arange(bag[0].shape[1]) < sizes[:, None]
         places = ranges(first, sizes)
-        for table, source in zip(bag, (self._words, self._counts), strict=True):
-            table[: len(ids)][real] = np.frombuffer(source, np.int32)[places]
-        return Bag(*bag)
+        columns = (np.frombuffer(own, np.int32)[places] for own in (self._words, self._counts))
+        return _bags(sizes, num_rows, width, *columns)
 
     def encode(self, texts: Sequence[str], num_rows: int, width: int) -> Bag:
         """Returns any texts as bags of known words, `[num_rows, width]` or wider if need be."""
         rows = [self._row(text) for text in texts]
-        bag = _blank(num_rows, capacity(max((len(row[0]) for row in rows), default=0), width))
-        for index, (words, counts) in enumerate(rows):
-            bag[0][index, : len(words)], bag[1][index, : len(words)] = words, counts
-        return Bag(*bag)
+        sizes = np.array([len(words) for words, _ in rows], int)
+        return _bags(sizes, num_rows, width, *(_joined(row[i] for row in rows) for i in (0, 1)))
 
     def _blocks(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         starts, sizes = np.array(self._starts), self.widths()
@@ -158,13 +154,22 @@ def counts_of(corpus: Corpus) -> Any:
     return scipy.sparse.csr_array(corpus.sparse(), (len(corpus), len(corpus.vocabulary)))
 
 
-def _blank(num_rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _joined(rows: Iterable[Iterable[int]]) -> np.ndarray:
+    return np.fromiter(itertools.chain.from_iterable(rows), np.int32)
+
+
+def _bags(sizes: np.ndarray, num_rows: int, width: int, *columns: np.ndarray) -> Bag:
+    """Pads the word ids and the counts of texts of these sizes, which come end to end."""
+    width = capacity(sizes.max(initial=0), width)
     if num_rows * width > MAX_BAG_SLOTS:
         raise QldaError(
             f"{num_rows:,} texts of up to {width:,} distinct words are too many: "
             f"the limit on their product is {MAX_BAG_SLOTS:,}"
         )
-    return np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32)
+    tables = np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32)
+    for table, column in zip(tables, columns, strict=True):
+        table[: len(sizes)][np.arange(width) < sizes[:, None]] = column
+    return Bag(*tables)
 
 
 @functools.lru_cache(maxsize=2**14)

@@ -7,7 +7,7 @@ import regex
 from qlda_jax._util.printable import shorten
 from qlda_jax.text.tokens import Tokenizer, fold, tokenize
 
-# They are not shown, and no match rests on them. In other languages, rarity and reward do this work.
+# They are not shown, and no match rests on them. In other languages, rarity does this work.
 FUNCTION_WORDS = frozenset(
     """
     a about above across after again against all almost along already also although always am an
@@ -55,3 +55,11 @@ def excerpt(text: str, about: Collection[str], length: int) -> str:
     if len(best) > length and (end := best.rfind(" ", length - _ROOM, length)) > 0:
         best = best[:end].rstrip(",;:") + "…"
     return shorten(best, length)
+
+
+def without(tokenizer: Tokenizer, text: str, word: str) -> str:
+    """Returns a text with a token blanked out wherever it stands."""
+    for own, start, end in list(locate(tokenizer, text)):
+        if own == word:
+            text = text[:start] + " " * (end - start) + text[end:]
+    return text

@@ -32,6 +32,8 @@ class KnowledgeGame(CompiledGame):
 
     repeats = 8
 
+    has_prose = False
+
     def __init__(self, graph: KnowledgeGraph, fold: str, max_steps: int = 0) -> None:
         self.graph, self.fold = graph, fold
         self.fingerprint = graph.digest + DEV_SUFFIX * (fold == "dev")

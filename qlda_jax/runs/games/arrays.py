@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -25,9 +25,10 @@ from qlda_jax.runs.parts import tokenizer_of
 from qlda_jax.runs.snapshot import Sizes, Snapshot, resized
 from qlda_jax.text.bags import Sides, capacity, round_up
 from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.cues.table import GameCues
 
 _MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
-_NO_WORDS: Sides[Iterable[str]] = Sides((), ())
+_NO_WORDS: Any = Sides((), ())
 _init, _step = Compiled(Algorithm.init), Compiled(Algorithm.step)
 _policy = Compiled(Algorithm.policy)
 
@@ -37,10 +38,16 @@ def build_algorithm(
     config: Config,
     learning: Learning,
     words: Sides[Iterable[str]] = _NO_WORDS,
-) -> tuple[Algorithm, Sides[list[str]]]:
-    """Returns the algorithm, with room for `words` beside the game's; and all words by id."""
+    cues: Sides[Sequence[str]] = _NO_WORDS,
+) -> tuple[Algorithm, Sides[list[str]], Sides[Sequence[str]]]:
+    """Returns the algorithm, its words and its cues: the game's, and those that are given."""
     arena, own = Arena.of(game, config.num_copies), Sides(game.observations, game.actions)
     texts, listed = game_texts(own, tokenizer_of(config), words)
+    table = None
+    if learning.agent.cues and game.has_prose and not game.folds and not arena.parts:
+        cues, table = GameCues(own, tokenizer_of(config)).with_known(cues)
+    cues, texts = cues if table else _NO_WORDS, texts._replace(cues=table)
+    num_cues = Sides(*(round_up(len(side) + 1, 64) * bool(table) for side in cues))
     num_words = Sides(*(round_up(len(side), 128) for side in listed))
     # Round sizes let like runs share their compiled code.
     episodes = min(capacity(config.num_replays * config.episodes_per_replay, 256), _MOST_STEPS)
@@ -48,10 +55,12 @@ def build_algorithm(
     length = game.max_steps + 1
     steps = min(episodes * length, _MOST_STEPS)
     actions = min(steps * arena.num_actions, max(_MOST_ACTIONS, length * arena.num_actions))
-    sizes = (num_words, Sides(0, 0), Capacity(episodes, steps, actions))
-    return Algorithm(
-        learning, arena, jax.device_put(texts), config.num_replays, config.seed, *sizes
-    ), listed
+    sizes = (num_words, num_cues, Capacity(episodes, steps, actions))
+    return (
+        Algorithm(learning, arena, jax.device_put(texts), config.num_replays, config.seed, *sizes),
+        listed,
+        cues,
+    )
 
 
 class Progress(NamedTuple):
@@ -66,7 +75,9 @@ class ArrayTrainer(GameTrainer):
 
     def start(self, snapshot: Snapshot | None) -> Progress:
         known = Sides._make(side.vocabulary for side in snapshot.corpora) if snapshot else _NO_WORDS
-        self.algorithm, self._words = build_algorithm(self.game, self.config, self.learning, known)
+        self.algorithm, self._words, self._cues = build_algorithm(
+            self.game, self.config, self.learning, known, snapshot.cues if snapshot else _NO_WORDS
+        )
         state = _init(self.algorithm)
         if snapshot:
             state = self._restored(state, snapshot)
@@ -102,10 +113,16 @@ class ArrayTrainer(GameTrainer):
         episodes, texts = with_texts(self.game, state.buffer.on_host())
         rows, widths = zip(*(bag.words.shape for bag in algorithm.texts.bags), strict=True)
         width = Sides(widths[0] * int(np.prod(algorithm.arena.parts)), widths[1])
-        sizes = Sizes(Sides(*rows), algorithm.num_words, width, algorithm.arena.num_actions)
+        room = (algorithm.arena.num_actions, algorithm.num_cues)
+        sizes = Sizes(Sides(*rows), algorithm.num_words, width, *room)
         own = (episodes.translate(texts, corpora), corpora, sizes)
         snapshot = Snapshot(
-            state.params, state.learner_state, *own, kept=state.kept, lent=self._lent
+            state.params,
+            state.learner_state,
+            *own,
+            kept=state.kept,
+            lent=self._lent,
+            cues=self._cues,
         )
         return snapshot.with_metrics(progress.metrics)
 

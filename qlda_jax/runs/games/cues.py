@@ -21,7 +21,7 @@ _LEAST_GROUPS = 2**15
 
 
 class ReplayCues:
-    """The groups `[N, P]` and `[S, P]` of a replay. A checkpoint needs none: they are read again."""
+    """The groups `[N, P]` and `[S, P]` of a replay. A resumed run reads them again."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.bank, played = CueBank(snapshot.cues), Played(snapshot.replay, snapshot.texts)

@@ -45,15 +45,15 @@ class HostPlayer(Player):
         Also returns the numbers in `bank` of each step's and each action's groups of cues.
         """
         seeds, snapshot = _seeds(rng, num_episodes - num_pairs, "train"), self.snapshot
-        notes = [Notes(bank, snapshot.corpora.action.tokenizer) for _ in range(2)] if bank else []
-        theirs, ours = notes or (None, None)
+        split = snapshot.corpora.action.tokenizer
+        theirs, ours = (bank and Notes(bank, split, kept=True) for _ in range(2))
         rival = self.transcripts(
             Exploration(), seeds[:num_pairs], params=snapshot.kept, notes=theirs
         )
-        training = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
+        training: Any = {"params": snapshot.params, "novelty": novelty, "num_greedy": num_pairs}
         own = self.transcripts(exploration, seeds, notes=ours, **training)
-        both = zip(notes, (rival, own), strict=False)
-        steps = [step for noted, part in both for one in part for step in noted.finish(one)]
+        both = (notes.steps for notes in (theirs, ours) if notes)
+        steps = [step for noted in both for number in sorted(noted) for step in noted[number]]
         return _played(rival + own), stacked(steps)
 
     def bounds(self, sample: Sample) -> tuple[np.ndarray, float | None]:
@@ -93,7 +93,7 @@ class HostPlayer(Player):
             num_actions = capacity(max(len(turn.actions) for turn in turns), num_actions)
             view = view_turns(turns, snapshot.corpora, snapshot.sizes.width, num_actions)
             if notes:
-                steps = {lane: notes.note(playing[lane]) for lane in sorted(playing)}
+                steps = notes.read(playing)
                 if reads_cues:
                     view = view._replace(cues=view_cues(notes.bank, steps, view.offered))
             push = forcing(imposed, num_actions) * view.offered
@@ -108,7 +108,10 @@ class HostPlayer(Player):
             return chosen.tolist()
 
         rule = jax.device_put(jax.tree.map(np.float32, exploration._replace(bonus=None)))
-        return play_episodes(self.game, seeds, choose, num_lanes, fold)
+        played = play_episodes(self.game, seeds, choose, num_lanes, fold)
+        if notes:
+            notes.read({})
+        return played
 
 
 class HostRollouts(Rollouts):

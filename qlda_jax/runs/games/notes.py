@@ -3,6 +3,7 @@
 Axes: B lanes, A padded actions, N steps, S actions of all steps end to end, P groups of a text.
 """
 
+import collections
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,32 +19,40 @@ Step = Sides[list[int]]  # The numbers of its groups.
 
 
 class Notes:
-    """Reads episodes as they are played."""
+    """Reads the episodes that are being played.
 
-    def __init__(self, bank: CueBank, tokenizer: Tokenizer) -> None:
-        self.bank, self._tokenizer = bank, tokenizer
-        self._episodes: dict[int, tuple[Reader, list[Step]]] = {}
+    Attributes:
+      steps: By an episode's number, if they are `kept`.
+    """
 
-    def note(self, episode: Transcript) -> Step:
-        """Reads the newest turn of an episode."""
+    def __init__(self, bank: CueBank, tokenizer: Tokenizer, kept: bool = False) -> None:
+        self.bank, self._tokenizer, self._kept = bank, tokenizer, kept
+        self.steps: dict[int, list[Step]] = collections.defaultdict(list)
+        self._lanes: dict[int, tuple[Transcript, Reader]] = {}
+
+    def read(self, playing: Mapping[int, Transcript]) -> dict[int, Step]:
+        """Returns the newest step of each busy lane, in their order."""
+        for lane, (episode, reader) in list(self._lanes.items()):
+            if playing.get(lane) is not episode:
+                del self._lanes[lane]
+                if self._kept and episode.turns[-1].actions:  # Values bootstrap from there.
+                    self._note(episode, reader)
+        for lane in playing.keys() - self._lanes.keys():
+            self._lanes[lane] = playing[lane], Reader(self._tokenizer)
+        return {lane: self._note(*self._lanes[lane]) for lane in sorted(playing)}
+
+    def _note(self, episode: Transcript, reader: Reader) -> Step:
         if episode.choices:
-            reader, steps = self._episodes[episode.number]
             reader.take(episode.turns[-2].actions[episode.choices[-1]])
-        else:
-            reader, steps = self._episodes[episode.number] = Reader(self._tokenizer), []
         text, actions = episode.turns[-1][:2]
-        steps.append(self.bank.numbers(reader.read(text).cues(actions)))
-        return steps[-1]
-
-    def finish(self, episode: Transcript) -> list[Step]:
-        """Returns all the steps of an episode that is over, the last too if it was cut off."""
-        if episode.turns[-1].actions:
-            self.note(episode)
-        return self._episodes.pop(episode.number)[1]
+        step = self.bank.numbers(reader.read(text).cues(actions))
+        if self._kept:
+            self.steps[episode.number].append(step)
+        return step
 
 
 def view_cues(bank: CueBank, steps: Mapping[int, Step], offered: np.ndarray) -> Sides[np.ndarray]:
-    """Returns the cues of a view, from the steps of its busy lanes in order. `offered` is `[B, A]`."""
+    """Returns the cues of a view, from its busy lanes in order. `offered` is `[B, A]`."""
     views = []
     for rows, busy in zip(
         bank.rows(stacked(list(steps.values()))), (list(steps), offered), strict=True

@@ -19,6 +19,7 @@ from qlda_jax.learners.texts import Texts, text_width
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Sides
+from qlda_jax.text.cues.table import CueTable
 
 _EPISODES_AT_ONCE = 256
 _STREAMS = {"test": 2, "dev": 4, "train": 5}  # Of one seed. Training has 0, and findings have 3.
@@ -63,15 +64,18 @@ class Player(abc.ABC):
         return {}
 
 
+@dataclasses.dataclass
 class ArrayPlayer(Player):
     """Plays a game made of arrays on the device."""
+
+    cues: CueTable | None = None
 
     @functools.cached_property
     def actor(self) -> Actor:
         """The agent, with the game's texts in its own words."""
         texts, corpora = Sides(self.game.observations, self.game.actions), self.snapshot.corpora
         widths = Sides(*(text_width(own, corpora.action.tokenizer) for own in texts))
-        own = Texts.of(texts, corpora, widths)
+        own = Texts.of(texts, corpora, widths)._replace(cues=self.cues)
         return jax.device_put(Actor(self.agent, self.snapshot.policy_params, own))
 
     def play(self, exploration: Exploration, sample: Sample) -> Played:

@@ -13,13 +13,17 @@ from qlda_jax.envs.protocol import CompiledGame
 from qlda_jax.envs.simulator import Simulator, simulator_of
 from qlda_jax.envs.stories.story import Story
 from qlda_jax.learners.acting import BLIND
+from qlda_jax.learners.rollout import Arena
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.host import HostPlayer, HostRollouts
 from qlda_jax.runs.games.players import ArrayPlayer, Player, Sample
+from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.runs.probing.probe import probe
 from qlda_jax.runs.probing.rollouts import Rollouts
 from qlda_jax.runs.probing.stories import StoryRollouts
 from qlda_jax.runs.snapshot import Snapshot
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.cues.table import GameCues
 
 _PROBE = 3  # A random stream of one seed, apart from those of training and scoring.
 _FALSE_PRAISE = 0.01  # The chance that random play is said to beat itself.
@@ -29,9 +33,13 @@ def make_player(
     game: CompiledGame | Simulator, config: Config, agent: Agent, snapshot: Snapshot
 ) -> Player:
     """Returns the fastest player of a game."""
-    return (HostPlayer if isinstance(game, Simulator) else ArrayPlayer)(
-        game, config, agent, snapshot
-    )
+    if isinstance(game, CompiledGame):
+        if not any(snapshot.sizes.num_cues):
+            return ArrayPlayer(game, config, agent, snapshot)
+        texts, split = Sides(game.observations, game.actions), snapshot.corpora.action.tokenizer
+        if not Arena.of(game, 1).parts and (table := GameCues(texts, split).table(snapshot.cues)):
+            return ArrayPlayer(game, config, agent, snapshot, table)
+    return HostPlayer(simulator_of("the game", game), config, agent, snapshot)
 
 
 def score(
@@ -97,4 +105,5 @@ def gather_evidence(player: Player) -> dict[str, Any]:
     episodes = np.diff([0, *(row["episodes"] for row in snapshot.metrics)])
     steps = episodes @ [row["episode_steps_mean"] for row in snapshot.metrics]
     rng = np.random.default_rng([config.seed, _PROBE])
-    return probe(rollouts, snapshot.replay, config.probe_share * steps, rng)
+    policy = Policy(player.agent, config, snapshot) if any(snapshot.cues) else None
+    return probe(rollouts, snapshot.replay, config.probe_share * steps, rng, policy)

@@ -24,6 +24,7 @@ from qlda_jax.runs.games.players import Sample
 from qlda_jax.runs.loop import Row, State, Trainer, check_finite
 from qlda_jax.runs.parts import make_learning
 from qlda_jax.runs.snapshot import Snapshot, load_snapshot
+from qlda_jax.text.bags import Sides
 
 KEPT_ON_POLICY = 128  # Episodes: only the report and the pull towards the words read them.
 
@@ -118,4 +119,7 @@ class GameTrainer(Trainer):
             lender = dataclasses.replace(lender, most_repeats=theirs.most_repeats)
         if not (lent := load_snapshot(other, ours, lender)):
             raise QldaError(f"{other.path}: the run has no checkpoint yet")
+        if not lender.cues:
+            sizes = lent.sizes._replace(num_cues=Sides(0, 0))
+            lent = lent._replace(cues=Sides((), ()), sizes=sizes)
         return lent.on_loan()

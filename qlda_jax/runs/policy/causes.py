@@ -7,8 +7,9 @@ Axes: T steps, B variants of the episode, W word slots.
 """
 
 import collections
+import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -22,7 +23,9 @@ from qlda_jax.runs.games.host import initial_states, view_turns
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Bag, capacity
 from qlda_jax.text.corpus import hash_texts
-from qlda_jax.text.words import is_telling
+from qlda_jax.text.cues.bank import CueBank
+from qlda_jax.text.cues.reader import Reader, StepCues
+from qlda_jax.text.words import is_telling, without
 
 REACH = 12  # Steps back.
 _NUM_STAND_INS = 3
@@ -58,6 +61,7 @@ class Past(NamedTuple):
     choice: int
     state: AgentState | None
     after: tuple[str, str] | None  # The passage and the action.
+    reader: Reader | None  # Before the step, if the agent reads cues.
 
 
 class Recall:
@@ -71,14 +75,16 @@ class Recall:
         self._before = [np.where(follows, np.roll(x, 1), -1) for x in (replay[1], replay.chosen)]
         self._seen: dict[tuple[str, str] | None, list[str]] = {}
 
-    def cause(self, history: Sequence[Past], turn: Turn, choice: int, rival: int) -> Cause | None:
+    def cause(
+        self, history: Sequence[Past], turn: Turn, choice: int, rival: int, bank: CueBank
+    ) -> Cause | None:
         """Returns what most of the margin of `choice` over `rival` rests on, if any one thing."""
         swaps = [(t, other) for t, past in enumerate(history) for other in self._stand_ins(past)]
-        margins = self._replayer(history, turn, choice, rival)
+        margins = self._replayer(history, turn, choice, rival, bank)
         corpus, width = self._state.corpora.observation, self._state.sizes.width.observation
         texts = [history[0].turn.text, *(other or "" for _, other in swaps)]
         margin, *changed = margins(
-            [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width), texts
+            [0, *(t for t, _ in swaps)], corpus.encode(texts, len(texts), width), texts, texts
         )
         effects = np.sign(margin) * (margin - np.array(changed))
         least = _LEAST_EFFECT * self._state.reward_scale
@@ -90,15 +96,18 @@ class Recall:
         time, instead = swaps[best]
         passage = history[time].turn.text
         own = set(corpus.tokenizer(passage)) - set(corpus.tokenizer(instead or ""))
-        words = sorted(word for word in own if corpus.word_id(word) is not None)
+        words = sorted(
+            word for word in own if history[0].reader or corpus.word_id(word) is not None
+        )
         word = None
         if words := list(filter(is_telling, words)) or words:
             bags = corpus.encode([passage] * len(words), len(words), width)
             kept = bags.words != np.array(list(map(corpus.word_id, words)))[:, None]
-            without = margins(
-                [time] * len(words), Bag(bags.words, bags.counts * kept), [passage] * len(words)
+            times, bags = [time] * len(words), Bag(bags.words, bags.counts * kept)
+            texts = [without(corpus.tokenizer, passage, word) for word in words]
+            losses = np.sign(margin) * (
+                margin - margins(times, bags, [passage] * len(words), texts)
             )
-            losses = np.sign(margin) * (margin - without)
             word = words[losses.argmax()] if losses.max() > 0 else None
         flips = bool(effects[best] > abs(margin))
         return Cause(
@@ -121,10 +130,14 @@ class Recall:
         return others or [None]
 
     def _replayer(
-        self, history: Sequence[Past], turn: Turn, choice: int, rival: int
-    ) -> Callable[[Sequence[int], Bag, Sequence[str]], np.ndarray]:
-        """Returns a function of times and passages, which gives the margin with each put in."""
+        self, history: Sequence[Past], turn: Turn, choice: int, rival: int, bank: CueBank
+    ) -> Callable[[Sequence[int], Bag, Sequence[str], Sequence[str]], np.ndarray]:
+        """Returns a function of times and passages, which gives the margin with each put in.
+
+        It takes their bags, the texts as which they are counted, and those that give their cues.
+        """
         agent, state = self._agent, self._state
+        reread = functools.partial(_cues_with, history, turn, (choice, rival))
         turns, choices = [past.turn for past in history], [past.choice for past in history]
         two, num_actions = [choice, rival], state.sizes.num_actions
         if agent.independent_actions:
@@ -142,19 +155,34 @@ class Recall:
         before = before or jax.tree.map(lambda x: np.asarray(x)[0], initial_states(agent, 1))
         episode = (before, first, views, np.array([0] * padding + choices + [0]), np.array(two))
 
-        def margins(times: Sequence[int], passages: Bag, texts: Sequence[str]) -> np.ndarray:
-            found = []
+        def margins(
+            times: Sequence[int], passages: Bag, texts: Sequence[str], read: Sequence[str]
+        ) -> np.ndarray:
+            found, cues = [], history[0].reader and bank.rows_of(list(map(reread, times, read)))
             for start in range(0, len(times), _AT_ONCE):
                 rows = np.arange(start, start + _AT_ONCE) % len(times)
                 changes = (
                     np.array(times)[rows] + padding,
                     passages.take(rows),
                     hash_texts(texts)[rows],
+                    jax.tree.map(lambda x, rows=rows: x[rows], cues),
                 )
                 found.append(_margins_with(agent, state.policy_params, *episode, *changes))
             return self._in_units(np.concatenate(found).astype(float))[: len(times)]
 
         return margins
+
+
+def _cues_with(
+    history: Sequence[Past], turn: Turn, two: Sequence[int], time: int, passage: str
+) -> StepCues:
+    """Returns the cues of two actions at a turn, had `passage` been read at an earlier time."""
+    before = history[time].reader
+    assert before
+    reader = before.copy()
+    for index, past in enumerate(history[time:]):
+        reader.read(past.turn.text if index else passage).take(past.turn.actions[past.choice])
+    return reader.read(turn.text).cues_of_some(turn.actions, two)
 
 
 @compiled(num_static=1)
@@ -169,6 +197,7 @@ def _margins_with(
     times: chex.Array,
     passages: Bag,
     hashes: chex.Array,
+    cues: Any,
 ) -> jax.Array:
     """Returns Q of one of `two` last actions less the other's, with each passage at its time."""
     width = max(bag.words.shape[-1] for bag in (views.observation, passages))
@@ -185,5 +214,7 @@ def _margins_with(
     first, views, choice = lanes((first, views, choice), 1)
     own = views.hashes._replace(observation=jnp.where(changed, hashes, views.hashes.observation))
     views = views._replace(observation=observation, hashes=own)
+    # Cues leave no trace in memory, so the last step's serve for all.
+    views = views._replace(cues=jax.tree.map(lambda x: jnp.stack([x] * len(first)), cues))
     q = unroll(agent, params, lanes(state, 0), first, views, choice)[1].q
     return q[-1, :, two[0]] - q[-1, :, two[1]]

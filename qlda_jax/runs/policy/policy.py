@@ -16,15 +16,21 @@ from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.host import initial_states, view_turns
+from qlda_jax.runs.games.notes import view_cues
 from qlda_jax.runs.policy.causes import REACH, Past, Recall
-from qlda_jax.runs.policy.reasons import PLACES, Reasons, Word, margins_without
+from qlda_jax.runs.policy.deletions import Deletions
+from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.cues.bank import CueBank
+from qlda_jax.text.cues.reader import Reader
 
 _decide = Compiled(Actor.decide)
+_MOST_GROUPS = 100_000  # Of cues, that are kept from earlier episodes.
 
 
 class _Step(NamedTuple):
+    reader: Reader | None
     view: View
     choice: jax.Array
     state: AgentState
@@ -50,6 +56,7 @@ class Policy:
         self.vocabularies = Sides(*(side.vocabulary for side in state.corpora))
         self.agent, self.state = agent, state
         self._carried = jax.tree.map(lambda x: np.asarray(x)[0], initial_states(agent, 1))
+        self._bank = CueBank(state.cues)
         self.reset()
 
     @functools.cached_property
@@ -59,7 +66,7 @@ class Policy:
 
     @functools.cached_property
     def _recall(self) -> Recall:
-        return Recall(self.agent, self.state, lambda q: self.state.reward_scale * self._narrowed(q))
+        return Recall(self.agent, self.state, self._margin)
 
     @property
     def meaning(self) -> str:
@@ -70,6 +77,10 @@ class Policy:
         """Forgets the episode so far."""
         self._first, self._luck = True, self._rng.random()  # For ties.
         self._history: tuple[Past, ...] = ()
+        split = self.state.corpora.action.tokenizer
+        self._reader = Reader(split) if any(self.state.sizes.num_cues) else None
+        if len(self._bank.shelves.action) > _MOST_GROUPS:
+            self._bank = CueBank(self.state.cues)
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
         """Returns each action's expected return, in the game's units at `config.discount`."""
@@ -88,7 +99,11 @@ class Policy:
             step.choice.item(),
             last and self._carried,
             last and (last.turn.text, last.turn.actions[last.choice]),
+            self._reader,
         )
+        if step.reader:
+            self._reader = step.reader.copy()
+            self._reader.take(actions[past.choice])
         self._carried = step.state
         self._first = False
         self._history = (*self._history, past)[-REACH:]
@@ -116,17 +131,19 @@ class Policy:
         return functools.partial(self._reasons, step, Turn(observation, tuple(actions)))
 
     def _reasons(self, step: _Step, turn: Turn, choice: int, rival: int) -> Reasons:
-        q, history = np.asarray(step.q, float)[: len(turn.actions)], self._history
-        theta = weights = None
+        q, history, bank = np.asarray(step.q, float)[: len(turn.actions)], self._history, self._bank
+        theta = weights = cues = None
         if isinstance(self.agent, QLda):
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
+            if step.reader:
+                cues = (self.in_units(q) - theta.action @ weights @ theta.observation).tolist()
         remembers = (
             history
             and choice != rival
-            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats)
+            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats or step.reader)
         )
-        situation = (self._carried, self._first, step.view, np.array([choice, rival], np.int32))
+        deletions = self._deletions(step, turn, choice, rival)
         return Reasons(
             choice,
             rival,
@@ -134,30 +151,22 @@ class Policy:
             self.in_units(q).tolist(),
             theta,
             weights,
-            functools.partial(self._deletions, q[choice] - q[rival], *situation),
-            (lambda: self._recall.cause(history, turn, choice, rival)) if remembers else None,
+            deletions.words,
+            (lambda: self._recall.cause(history, turn, choice, rival, bank)) if remembers else None,
+            cues=cues,
+            _unmatch=lambda: [match for match, _ in deletions.matches()],
         )
 
-    def _deletions(
-        self, margin: float, state: AgentState, first: bool, view: View, two: np.ndarray
-    ) -> tuple[list[Word], float]:
-        """Returns how much a margin falls without each word, and without memory."""
-        without_words, without_memory = (
-            self.state.reward_scale
-            * (self._narrowed(margin) - self._narrowed(np.asarray(own, float)))
-            for own in margins_without(self.agent, self.params, state, first, view, two)
-        )
-        texts = [view.observation, *(view.actions.take(np.array(i)) for i in two)]
-        slots = [
-            (self.words[place != PLACES[0]][word] if count else None, place)
-            for text, place in zip(texts, PLACES, strict=True)
-            for word, count in zip(
-                *(np.asarray(x).tolist() for x in (text.words, text.counts)), strict=True
-            )
-        ]
-        effects = zip(slots, without_words.tolist(), strict=True)
-        words = [Word(word, place, x) for (word, place), x in effects if word and two[0] != two[1]]
-        return sorted(words, key=lambda word: -word.effect), 0.0 if first else float(without_memory)
+    def deletions(self, turn: Turn, choice: int, rival: int) -> Deletions:
+        """Returns what takes one margin apart, for those who need more than `Reasons`."""
+        return self._deletions(self._step(*turn[:2]), turn, choice, rival)
+
+    def _deletions(self, step: _Step, turn: Turn, *two: Any) -> Deletions:
+        before = (self.agent, self.state, self._carried, self._first)
+        return Deletions(*before, step.view, turn, two, self._reader, self._bank, self._margin)
+
+    def _margin(self, difference: Any) -> Any:
+        return self.state.reward_scale * self._narrowed(difference)
 
     def in_units(self, q: Any) -> np.ndarray:
         """Turns the agent's own numbers into the game's units."""
@@ -179,10 +188,13 @@ class Policy:
         corpora, sizes = self.state.corpora, self.state.sizes
         push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
         lanes = view_turns([Turn(observation, actions)], corpora, sizes.width, len(push))
+        if reader := self._reader and self._reader.copy().read(observation):
+            step = self._bank.numbers(reader.cues(actions))
+            lanes = lanes._replace(cues=view_cues(self._bank, {0: step}, lanes.offered))
         view = jax.tree.map(lambda x: x[0], lanes)
         greedy = Exploration(repeat_penalty=self.config.repeat_penalty)
         situation = (greedy, self._carried, self._first, view, push, self._luck)
-        return _Step(view, *_decide(Actor(self.agent, self.params), *situation))
+        return _Step(reader, view, *_decide(Actor(self.agent, self.params), *situation))
 
 
 def _check_index(name: str, index: int | None, actions: Sequence[str]) -> None:

@@ -1,6 +1,6 @@
-"""Why one action is worth more than another: pairs of topics, words, and memory.
+"""Why one action is worth more than another: pairs of topics, words, matches and memory.
 
-Axes: A actions, S observation topics, T action topics, W word slots.
+Axes: A actions, S observation topics, T action topics.
 """
 
 import dataclasses
@@ -8,18 +8,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax._util.compiling import compiled
-from qlda_jax.agents.base import Agent, AgentState, Params, View, read
 from qlda_jax.runs.policy.causes import Cause
-from qlda_jax.text.bags import Bag, Sides, round_up
+from qlda_jax.text.bags import Sides
 
 PLACES = ("observation", "choice", "rival")
-_VARIANTS_AT_ONCE = 32
 
 
 class Pair(NamedTuple):
@@ -36,6 +30,26 @@ class Word(NamedTuple):
     word: str
     place: str
     effect: float
+
+
+class Match(NamedTuple):
+    """How much smaller a margin is if an action is not matched to a sentence.
+
+    Attributes:
+      words: What the two share.
+      place: `choice` or `rival`.
+      sentence: As it was written.
+      steps_back: 0 is this passage.
+      effect: In the units of the margin.
+      decisive: Whether it is among the fewest first matches without which the order turns.
+    """
+
+    words: str
+    place: str
+    sentence: str
+    steps_back: int
+    effect: float
+    decisive: bool
 
 
 class Term(NamedTuple):
@@ -63,6 +77,7 @@ class Reasons:
       weights: For Q-LDA, U `[T, S]`.
       terms: In a ranking of logged replies, the part of the margin that is not the topics'.
       topic_values: There, the topics' part of each value.
+      cues: For Q-LDA, the part of each `q` that comes from cues, if it reads any.
     """
 
     choice: int
@@ -75,6 +90,8 @@ class Reasons:
     _find_cause: Callable[[], Cause | None] | None = dataclasses.field(repr=False, compare=False)
     terms: Sequence[Term] = ()
     topic_values: list[float] | None = None
+    cues: list[float] | None = None
+    _unmatch: Callable[[], list[Match]] = dataclasses.field(default=list, repr=False, compare=False)
 
     @functools.cached_property
     def _deletions(self) -> tuple[list[Word], float]:
@@ -95,12 +112,19 @@ class Reasons:
         """The earlier passage that most of the margin rests on, if there is one."""
         return self._find_cause and self._find_cause()
 
+    @functools.cached_property
+    def matches(self) -> list[Match]:
+        """What the two actions share with the sentences read, those that widen the margin first."""
+        return self._unmatch()
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
             "cause": self.cause,
             "_deletions": self._deletions,
             "_find_cause": None,
             "_delete": None,
+            "matches": self.matches,
+            "_unmatch": None,
         }
 
     @property
@@ -109,13 +133,25 @@ class Reasons:
         return self.values[self.choice] - self.values[self.rival]
 
     def contributions(self, action: int) -> np.ndarray | None:
-        """Returns the terms `[T, S]` that add up to an action's `q`; None without topics."""
+        """Returns the terms `[T, S]` that add up to an action's `q`; None without topics.
+
+        What its cues add is spread over them by θ.
+        """
         if self.theta is None:
             return None
-        return self.theta.action[action, :, None] * self.weights * self.theta.observation
+        weights = self.weights + (self.cues[action] if self.cues else 0)
+        return self.theta.action[action, :, None] * weights * self.theta.observation
+
+    def cue_margin(self, rival: int | None = None) -> float:
+        """Returns the part of the margin over `rival` that comes from cues."""
+        rival = self.rival if rival is None else rival
+        if not self.cues or self.q[self.choice] == self.q[rival]:
+            return 0.0
+        cues, values, q = (x[self.choice] - x[rival] for x in (self.cues, self.values, self.q))
+        return cues * values / q
 
     def pairs(self, rival: int | None = None, most: int | None = None) -> list[Pair]:
-        """Returns what adds up to the margin over `rival`, less its `terms`, the largest first."""
+        """Returns what adds up to the topics' part of the margin over `rival`, largest first."""
         rival = self.rival if rival is None else rival
         if self.theta is None or self.weights is None or self.q[self.choice] == self.q[rival]:
             return []
@@ -127,33 +163,3 @@ class Reasons:
         order = np.argsort(-np.abs(terms), None, "stable")[: most if values else 0]
         places = zip(*np.unravel_index(order, terms.shape), strict=True)
         return [Pair(int(s), int(t), float(terms[t, s] * values / q)) for t, s in places]
-
-
-@compiled(num_static=1)
-def margins_without(
-    agent: Agent, params: Params, state: AgentState, first: chex.Array, view: View, two: chex.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Returns Q of one of `two` actions less that of the other, with one thing left out at a time.
-
-    Returns:
-      The margins without each word slot of the observation and of the two actions, end to end,
-      and the margin without memory.
-    """
-    if agent.independent_actions:
-        hashes = view.hashes._replace(action=view.hashes.action[two])
-        view = View(view.observation, view.actions.take(two), jnp.ones(2, bool), hashes)
-        two = jnp.arange(2)
-    width, action_width = len(view.observation.words), view.actions.words.shape[1]
-    num_slots = width + 2 * action_width
-
-    def margin(index: jax.Array) -> jax.Array:
-        own, theirs = jnp.split(jnp.arange(num_slots) != index, [width])
-        counts = jnp.asarray(view.actions.counts).at[two].multiply(theirs.reshape(2, -1))
-        observation = Bag(view.observation.words, view.observation.counts * own)
-        changed = view._replace(observation=observation, actions=Bag(view.actions.words, counts))
-        q = read(agent, params, state, first | (index == num_slots), changed).q
-        return q[two[0]] - q[two[1]]
-
-    variants = jnp.arange(round_up(num_slots + 1, _VARIANTS_AT_ONCE))
-    margins = jax.lax.map(margin, variants, batch_size=_VARIANTS_AT_ONCE)
-    return margins[:num_slots], margins[num_slots]

@@ -6,8 +6,8 @@ that they do not pad the rest.
 Axes: N steps of all episodes end to end, T time, B lanes, K topics.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -120,13 +120,19 @@ def trace(
     corpora: Sides[Corpus],
     shape: Shape | None = None,
     topics: bool = False,
+    cues: Sides[np.ndarray] | None = None,
 ) -> Trace:
-    """Replays episodes. A step without a choice is read as taking its first action."""
+    """Replays episodes. A step without a choice is read as taking its first action.
+
+    Q lacks the cues' part, unless `cues` has the rows `[N, C]` of each passage and choice.
+    """
     if agent.independent_actions:
         episodes, shape = episodes.only_chosen(), shape and shape._replace(num_actions=1)
     sizes = agent.topic_counts if topics and isinstance(agent, QLda) else ()
     found = [np.zeros((len(episodes.choice) + 1, *k), np.float32) for k in [(), *zip(sizes)]]
-    for numbers, steps, (q, *theta) in _readings(agent, params, episodes, corpora, shape, sizes):
+    for numbers, steps, (q, *theta) in _readings(
+        agent, params, episodes, corpora, shape, bool(sizes), cues
+    ):
         rows, lanes = np.indices(numbers.shape)
         own = (np.asarray(q)[rows, lanes, steps.choice.clip(0)], *theta)
         for whole, part in zip(found, own, strict=True):
@@ -157,22 +163,30 @@ def _readings(
     episodes: Episodes,
     corpora: Sides[Corpus],
     shape: Shape | None = None,
-    topics: Sequence[int] = (),
+    topics: bool = False,
+    cues: Sides[np.ndarray] | None = None,
 ) -> Iterator[tuple[np.ndarray, Steps, list[jax.Array]]]:
     shape = shape or usual_shape(episodes, corpora, 16, 8, 4)
     for num_lanes, chunks in Streams(episodes, corpora, shape, bool(agent.most_repeats))():
         memory = initial_states(agent, num_lanes)
         for numbers, steps, texts in chunks:
             steps = Steps._make(x[:-1] for x in steps)
-            memory, columns = _replay(agent, bool(topics), params, texts, memory, steps)
+            own = cues and Sides(cues.observation[numbers[:-1]], cues.action[numbers[:-1], None])
+            memory, columns = _replay(agent, topics, params, texts, memory, steps, own)
             yield numbers[:-1], steps, columns
 
 
 @compiled(num_static=2)
 def _replay(
-    agent: Agent, topics: bool, params: Params, texts: Texts, memory: Memory, steps: Steps
+    agent: Agent,
+    topics: bool,
+    params: Params,
+    texts: Texts,
+    memory: Memory,
+    steps: Steps,
+    cues: Any,
 ) -> tuple[Memory, list[jax.Array]]:
-    views = texts.view(steps.observation, steps.actions)
+    views = texts.view(steps.observation, steps.actions)._replace(cues=cues)
     memory, (q, theta, *_) = unroll(agent, params, memory, steps.first, views, steps.choice)
     proportions = [theta.observation, taken(theta.action, steps.choice)] if topics else []
     return memory, [q, *proportions]

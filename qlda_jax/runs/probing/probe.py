@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qlda_jax.data.episodes import Episodes
+from qlda_jax.runs.policy.policy import Policy
 from qlda_jax.runs.probing import intervals, telling
 from qlda_jax.runs.probing.claims import Claim, Site, Survey, cases, claims_at, survey
 from qlda_jax.runs.probing.plays import Asker, Plays, Question, Unrepeatable
 from qlda_jax.runs.probing.rollouts import Rollouts
+from qlda_jax.runs.probing.rules import find_rules
 from qlda_jax.text.tokens import tokenize
 
 _SURVEYED = 512  # Episodes.
@@ -28,7 +30,11 @@ class _Tested(NamedTuple):
 
 
 def probe(
-    rollouts: Rollouts, replay: Episodes, budget: float, rng: np.random.Generator
+    rollouts: Rollouts,
+    replay: Episodes,
+    budget: float,
+    rng: np.random.Generator,
+    policy: Policy | None = None,
 ) -> dict[str, Any]:
     """Returns the findings, the policy's usual route and some episodes (docs/explain.md).
 
@@ -37,16 +43,27 @@ def probe(
       replay: Training episodes, whose rewards tell how far off an unseen outcome may be.
       budget: The effort to spend.
       rng: For the seeds.
+      policy: The same, if it reads cues. Its rules are then tested too.
     """
     asker = Asker(rollouts, max(budget, rollouts.least_budget), rng)
     try:
-        return _probe(asker, float(np.ptp(replay.reward)), rng) | {"played": asker.num_episodes}
+        own, risk = asker.fresh(_SURVEYED, 0.06), _RISK / (2 if policy else 1)
+        found = {}
+        if policy:
+            reach = float(
+                max(np.ptp(replay.reward), np.ptp(np.append(replay.returns, own.returns)))
+            )
+            found["rules"] = find_rules(asker, policy, own, reach, risk, rng)
+        found |= _probe(asker, own, float(np.ptp(replay.reward)), risk, rng)
+        return found | {"played": asker.num_episodes}
     except Unrepeatable:
         return {"unrepeatable": True}
 
 
-def _probe(asker: Asker, reach: float, rng: np.random.Generator) -> dict[str, Any]:
-    texts, own = asker.rollouts.texts, asker.fresh(_SURVEYED, 0.06)
+def _probe(
+    asker: Asker, own: Plays, reach: float, risk: float, rng: np.random.Generator
+) -> dict[str, Any]:
+    texts = asker.rollouts.texts
     shares = {key: len(steps) / len(own) for key, steps in own.visits.items()}
     usual = survey(asker, own, shares, 0.4, rng)
     reach = max(reach, np.ptp(np.append(own.returns, usual.answers.plays.returns)))
@@ -69,7 +86,7 @@ def _probe(asker: Asker, reach: float, rng: np.random.Generator) -> dict[str, An
     sure = [
         one
         for one in tested
-        if intervals.lower_bound(one.claim.gains, reach, _RISK / len(claims)) > 0
+        if intervals.lower_bound(one.claim.gains, reach, risk / len(claims)) > 0
     ]
     sure.sort(key=lambda one: -_consequence(one.claim))
     proved = [one.claim for one in sure]

@@ -57,7 +57,7 @@ class Shelf:
         return found.reshape(*numbers.shape, self._width)
 
     def recurring(self, numbers: np.ndarray, episode: np.ndarray, least: int) -> Iterator[str]:
-        """Yields the unknown cues of groups `[N, P]` that so many episodes have, commonest first."""
+        """Yields the unknown cues of groups `[N, P]` that so many episodes have, by count."""
         owner, cues = self._members(numbers.ravel())
         met = np.unique(episode[owner // numbers.shape[1]] * np.int64(len(self._ids)) + cues)
         counts, names = np.bincount(met % len(self._ids)), list(self._ids)
@@ -93,6 +93,11 @@ class CueBank:
         """Returns `[..., P · W]` rows for numbers `[..., P]`."""
         found = map(Shelf.rows, self.shelves, numbers)
         return Sides(*(own.reshape(*own.shape[:-2], -1) for own in found))
+
+    def rows_of(self, steps: Sequence[StepCues]) -> Sides[np.ndarray]:
+        """Returns the rows `[N, C]` and `[N, A, C]` of steps that have A actions each."""
+        passages, actions = self.rows(stacked(list(map(self.numbers, steps))))
+        return Sides(passages, actions.reshape(len(steps), -1, actions.shape[1]))
 
 
 def stacked(steps: Sequence[Sides[list[int]]]) -> Sides[np.ndarray]:

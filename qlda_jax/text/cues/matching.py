@@ -7,7 +7,8 @@ never the matched ones. Actions and sentences come as their tokens, joined by sp
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from qlda_jax.text.tokens import Tokenizer
@@ -29,6 +30,7 @@ class Match(NamedTuple):
     main: Cues  # One for each run.
     near: Cues
     far: Cues
+    gist: tuple[str, str]  # Of the last run: the action and the sentence around a blank.
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -72,6 +74,13 @@ def anchors_of(action: str) -> frozenset[str]:
     return frozenset([word for word in words if word not in FUNCTION_WORDS] + words[-1:])
 
 
+@functools.lru_cache(maxsize=2**16)
+def opening_of(sentence: str) -> str:
+    """Returns a sentence's heading and its first two words."""
+    return " ".join(sentence.split(" ", 2)[:2])
+
+
+@functools.lru_cache(maxsize=2**16)
 def head_of(action: str) -> str:
     """Returns an action's first word, which mostly says what kind of action it is."""
     return action.partition(" ")[0]
@@ -101,6 +110,8 @@ def match(action: str, sentence: str) -> Match:
         kind = f"{said[0]} {'… ' * (start > 1)}_{rest}" if start else blind
         frame = " ".join([*said[:start], "_", *said[stop:]])
         words.append(" ".join(said[start:stop]))
+        around = [*before[-3:], "_"] if before else ["_", *after[:3]]
+        gist = kind, " ".join([f"{heading}:"] * bool(heading) + around)
         main.append(f"{kind} | {beside[-1 if heading else 0]}")
         near += [f"{form} | {where}" for form in (kind, frame) for where in beside]
         if start or len(said) == 1 or stop > 1:  # A shared verb alone says little.
@@ -109,7 +120,11 @@ def match(action: str, sentence: str) -> Match:
             near += [f"{blind} | {where}" for where in beside]
             far += [f'{kind} | somewhere after "{w}"' for w in before[::-1][:_WORDS_BEFORE]]
             far += [f'{kind} | somewhere before "{w}"' for w in after[:_WORDS_AFTER]]
-    return Match(tuple(words), *(tuple(dict.fromkeys(own)) for own in (main, near, far)))
+    return Match(
+        tuple(words),
+        *(tuple(dict.fromkeys(map(sys.intern, own))) for own in (main, near, far)),
+        gist,
+    )
 
 
 def _runs(said: list[str], read: list[str], anchors: frozenset[str]) -> Iterator[tuple[int, ...]]:
@@ -133,8 +148,8 @@ def _runs(said: list[str], read: list[str], anchors: frozenset[str]) -> Iterator
 def match_cues(action: str, sentences: Iterable[str]) -> Cues:
     """Returns the cues of an action against sentences, without a prefix, the most telling first."""
     matches = [match(action, sentence) for sentence in sentences]
-    tiers = (cue for tier in (1, 2, 3) for own in matches for cue in own[tier])
-    return tuple(dict.fromkeys(tiers))
+    tiers = [own[tier] for tier in (1, 2, 3) for own in matches]
+    return tuple(dict.fromkeys(itertools.chain.from_iterable(tiers)))
 
 
 def matching(action: str, sentences: Iterable[str]) -> list[str]:
@@ -143,7 +158,8 @@ def matching(action: str, sentences: Iterable[str]) -> list[str]:
     return [sentence for sentence in sentences if not anchors.isdisjoint(vocabulary_of(sentence))]
 
 
-def passage_order(sentences: Sequence[str]) -> Cues:
+@functools.lru_cache(maxsize=2**12)
+def passage_order(sentences: tuple[str, ...]) -> Cues:
     """Returns the order cues of a passage."""
     return tuple(dict.fromkeys(itertools.chain.from_iterable(map(order_cues, sentences))))
 

@@ -3,7 +3,8 @@
 import collections
 import copy
 import functools
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from qlda_jax.text.bags import Sides
@@ -26,8 +27,19 @@ class Link(NamedTuple):
 
     sentence: str
     written: str
-    words: tuple[str, ...]
+    match: m.Match
     steps_back: int
+
+
+class _Matched(NamedTuple):
+    """What the sentences say of an action. It holds until one with a `watched` word changes."""
+
+    watched: frozenset[str]
+    now: tuple[str, ...]
+    earlier: tuple[str, ...]
+    groups: tuple[Cues, Cues]
+    notes: Cues
+    leads: tuple[tuple[str, str], ...]  # Cues, each with the sentence that it leads to.
 
 
 class Reader:
@@ -36,14 +48,12 @@ class Reader:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._time = tokenizer, -1
         self._now: dict[str, str] = {}
-        self._new: list[str] = []  # The present sentences that the last passage lacked.
         self._written: dict[str, str] = {}
-        self._sentences: list[str] = []
         self._first_read: dict[str, int] = {}
-        self._last_read: dict[str, int] = {}
-        # By action: how many of the sentences have been searched, and those that match.
-        self._searched: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._last_read: dict[str, int] = {}  # Of those not forgotten; the newest are last.
+        self._newest: dict[str, str] = {}  # Of the sentences that open alike.
         self._mentions: dict[str, tuple[tuple[str, str], ...]] = {}  # Contexts and sentences.
+        self._matched: dict[str, _Matched] = {}
         # By action, and by action with its present matches: the times at which it was taken.
         self._tries: dict[object, tuple[int, ...]] = {}
         self._done: tuple[str, ...] = ()
@@ -57,110 +67,134 @@ class Reader:
     def read(self, passage: str) -> Reader:
         """Goes on to the next passage."""
         now, self._time = m.sentences_of(self.tokenizer, passage), self._time + 1
-        self._new, self._now = [own for own in now if own not in self._now], now
-        for sentence in self._new:
+        changed, last = {*now.keys() ^ self._now.keys()}, self._last_read
+        for sentence in [own for own in now if own not in self._now]:
+            changed.add(self._newest.get(opening := m.opening_of(sentence), sentence))
+            self._newest[opening] = sentence
             if sentence not in self._written:
                 self._written[sentence], self._first_read[sentence] = now[sentence], self._time
-                self._sentences.append(sentence)
                 for phrase, context in m.phrases_of(sentence):
                     self._mentions[phrase] = (*self._mentions.get(phrase, ()), (context, sentence))
-        self._last_read.update(dict.fromkeys(now, self._time))
+            last.pop(sentence, None)
+        last.update(dict.fromkeys(now, self._time))
+        if self._time > REACH:
+            changed |= (forgotten := {s for s, time in last.items() if time < self._time - REACH})
+            self._last_read = {s: time for s, time in last.items() if s not in forgotten}
+        words, self._now = frozenset().union(*map(m.vocabulary_of, changed)), now
+        self._matched = {
+            a: own for a, own in self._matched.items() if words.isdisjoint(own.watched)
+        }
         return self
 
     def take(self, action: str) -> None:
         """Notes the choice at the present passage."""
         action = m.words_of(self.tokenizer, action)
-        for key in (action, (action, self._matching(action)[0])):
+        for key in (action, (action, frozenset(m.matching(action, self._now)))):
             self._tries[key] = (*self._tries.get(key, ()), self._time)
         self._done = (*self._done, action)
 
-    def cues(self, actions: Sequence[str], hidden: Collection[tuple[int, str]] = ()) -> StepCues:
-        """Returns the groups of the passage, and those of all actions end to end.
+    def cues(self, actions: Sequence[str]) -> StepCues:
+        """Returns the groups of the passage, and those of all actions end to end."""
+        said = [m.words_of(self.tokenizer, action) for action in actions]
+        return Sides(self._passage_groups(said), self._action_groups(dict(enumerate(said)), ()))
 
-        `hidden` holds the places of actions with the sentences that they are not to be matched to.
+    def cues_of_some(
+        self, actions: Sequence[str], some: Sequence[int], hidden: Collection[tuple[int, str]] = ()
+    ) -> StepCues:
+        """`cues`, for the actions at some places.
+
+        `hidden` holds places of actions, each with a sentence that it is not to be matched to.
         """
-        said, groups = [m.words_of(self.tokenizer, action) for action in actions], []
-        timed: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
-        for index, action in enumerate(said):
-            now, earlier = self._matching(action)
-            if hidden:
-                now, earlier = (
-                    tuple(s for s in own if (index, s) not in hidden) for own in (now, earlier)
+        said = [m.words_of(self.tokenizer, action) for action in actions]
+        kinds = {m.head_of(said[index]) for index in some}  # Only these are set against them.
+        alike = {index: action for index, action in enumerate(said) if m.head_of(action) in kinds}
+        groups = dict(
+            zip(
+                alike,
+                itertools.batched(self._action_groups(alike, hidden), 3, strict=True),
+                strict=True,
+            )
+        )
+        return Sides(self._passage_groups(said), [own for index in some for own in groups[index]])
+
+    def _action_groups(
+        self, said: dict[int, str], hidden: Collection[tuple[int, str]]
+    ) -> list[Cues]:
+        groups, notes = [], {}
+        timed: dict[str, dict[int, int]] = collections.defaultdict(dict)
+        for index, action in said.items():
+            if not (matched := self._matched.get(action)):
+                matched = self._matched[action] = self._match(action, self._last_read)
+            own = [_sequel(action, self._done[-1])] if self._done else []
+            if tries := self._tries.get(action):
+                kind, here = (
+                    m.head_of(action),
+                    self._tries.get((action, frozenset(matched.now)), ()),
                 )
-            own = []
-            for cue, time in self._events(action, now, earlier):
-                if time is None:
-                    own.append(cue)
-                else:
-                    timed[cue].append((time, index))
-            groups += [own, *_match_groups(action, now, earlier)]
-        for cue, events in timed.items():
-            if len(events) > 1 and (oldest := min(events)[0]) < (newest := max(events)[0]):
-                for time, index in events:
-                    if time in (oldest, newest) and (time == oldest or index != min(events)[1]):
-                        groups[3 * index].append(
-                            f"{cue} | {'oldest' if time == oldest else 'newest'}"
-                        )
-        groups[::3] = map(_own_group, said, map(tuple, groups[::3]))
-        return Sides([m.passage_order(list(self._now)), self._progress(said)], groups)
+                own += [f"{kind} | tried {min(len(tries), _MOST_TRIES)}"]
+                own += [f"{kind} | tried here {min(len(here), _MOST_TRIES)}"]
+                if here:
+                    timed[f"{kind} | tried here"][index] = here[-1]
+            if hidden and any(place == index for place, _ in hidden):
+                matched = self._match(
+                    action, [s for s in self._last_read if (index, s) not in hidden]
+                )
+            for cue, other in matched.leads:
+                timed[f"{cue} | last read"].setdefault(index, self._last_read.get(other, 0))
+                timed[f"{cue} | first read"].setdefault(index, self._first_read[other])
+            notes[index] = [*own, *matched.notes]
+            groups += [(), *matched.groups]
+        for cue, times in timed.items():
+            if (oldest := min(times.values())) < (newest := max(times.values())):
+                for index, time in times.items():
+                    if time in (oldest, newest):
+                        notes[index].append(f"{cue} {'earliest' if time == oldest else 'latest'}")
+        groups[::3] = map(_own_group, said.values(), map(tuple, notes.values()))
+        return groups
 
     def links(self, action: str) -> list[Link]:
         """Returns the sentences that an action is matched to."""
         action = m.words_of(self.tokenizer, action)
         return [
-            Link(own, self._written[own], m.match(action, own).words, self._time - time)
-            for part in self._matching(action)
-            for own in part
-            for time in [self._last_read[own]]
+            Link(own, self._written[own], m.match(action, own), steps_back)
+            for own in m.matching(action, reversed(self._last_read))
+            for steps_back in [self._time - self._last_read[own]]
         ]
 
-    def _matching(self, action: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the matching sentences of this passage, and those of others, the newest first."""
-        searched, found = self._searched.get(action, (0, ()))
-        if searched < len(self._sentences):
-            found = (*m.matching(action, self._sentences[searched:])[::-1], *found)
-            self._searched[action] = len(self._sentences), found
-        last, time = self._last_read, self._time
-        return (
-            tuple([own for own in found if last[own] == time]),
-            tuple([own for own in found if time - REACH <= last[own] < time]),
-        )
+    def _match(self, action: str, sentences: Iterable[str]) -> _Matched:
+        found, kind = m.matching(action, sentences)[::-1], m.head_of(action)
+        now = tuple([own for own in found if own in self._now])
+        earlier = tuple([own for own in found if own not in self._now])
+        notes = [
+            f"{cue} | since replaced"
+            for own in earlier
+            if self._first_read[self._newest[m.opening_of(own)]] > self._last_read[own]
+            for cue in m.match(action, own).main
+        ]
+        phrases = [(phrase, own) for own in now for phrase in _leads(action, own)]
+        leads = [
+            (f'{kind} | beside what stood after "{context}"', other)
+            for phrase, own in phrases
+            # What a passage says again and again is no name.
+            if sum(other in self._now for _, other in self._mentions[phrase]) <= 2
+            for context, other in self._mentions[phrase][:_MOST_LEADS]
+            if other != own
+        ]
+        watched = m.anchors_of(action).union(*(phrase.split() for phrase, _ in phrases))
+        groups = _match_groups(action, now, earlier)
+        notes += [cue for cue, _ in leads]
+        return _Matched(watched, now, earlier, groups, tuple(dict.fromkeys(notes)), tuple(leads))
 
-    def _events(
-        self, action: str, now: tuple[str, ...], earlier: tuple[str, ...]
-    ) -> Iterator[tuple[str, int | None]]:
-        """Yields cues without a time, and with one those that set actions against each other."""
-        kind, last = m.head_of(action), self._last_read
-        if self._done:
-            yield _sequel(action, self._done[-1]), None
-        if tries := self._tries.get(action):
-            here = self._tries.get((action, now), ())
-            yield f"{kind} | tried {min(len(tries), _MOST_TRIES)}", None
-            yield f"{kind} | tried here {min(len(here), _MOST_TRIES)}", None
-            if here:
-                yield f"{kind} | tried here", here[-1]
-        for sentence in earlier:
-            for cue in m.match(action, sentence).main:
-                yield cue, last[sentence]
-        for sentence in now:
-            for phrase in _leads(action, sentence):
-                for context, other in self._mentions[phrase][:_MOST_LEADS]:
-                    if other != sentence:
-                        cue = f'{kind} | beside what stood after "{context}"'
-                        yield cue, None
-                        yield f"{cue} last", last[other]
-                        yield f"{cue} first", self._first_read[other]
-
-    def _progress(self, actions: Sequence[str]) -> Cues:
-        """Returns the kinds of action on offer, what has just been read, and what has been done."""
+    def _passage_groups(self, actions: Sequence[str]) -> list[Cues]:
+        """Returns its word order; and the kinds of action on offer, with what has been done."""
         cues = [f"offers {kind}" for kind in dict.fromkeys(map(m.head_of, actions))]
         cues += [f"has just done {m.head_of(action)}" for action in self._done[-1:]]
         cues += [f"step {self._time.bit_length()}"]
-        done = list(dict.fromkeys(reversed(self._done)))
+        done = list(dict.fromkeys(reversed(self._done[-REACH:])))
         counts = collections.Counter(map(m.head_of, done))
         cues += [f"has done {kind} {min(n, _MOST_TRIES)}" for kind, n in counts.items()]
         cues += [f"has done {action}" for action in done]
-        return tuple(EPISODE + cue for cue in cues)
+        return [m.passage_order(tuple(self._now)), tuple(map(_episodic, cues))]
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -172,12 +206,14 @@ def _match_groups(action: str, now: tuple[str, ...], earlier: tuple[str, ...]) -
 
 
 # Cached, so that a cue is one string whose hash is kept.
-_present, _past = (functools.lru_cache(2**17)(prefix.__add__) for prefix in (MATCH, EARLIER))
+_present, _past, _episodic = (
+    functools.lru_cache(2**17)(prefix.__add__) for prefix in (MATCH, EARLIER, EPISODE)
+)
 
 
 @functools.lru_cache(maxsize=2**16)
-def _own_group(action: str, events: tuple[str, ...]) -> Cues:
-    return (*m.order_cues(action), *(EPISODE + cue for cue in dict.fromkeys(events)))
+def _own_group(action: str, notes: Cues) -> Cues:
+    return (*m.order_cues(action), *map(_episodic, notes))
 
 
 @functools.lru_cache(maxsize=2**16)

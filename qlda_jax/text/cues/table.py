@@ -53,7 +53,7 @@ class GameCues:
 
     def __init__(self, texts: Sides[Sequence[str]], tokenizer: Tokenizer) -> None:
         self._texts = Sides(*(list(dict.fromkeys(own)) for own in texts))
-        self._passages = [list(m.sentences_of(tokenizer, own)) for own in self._texts.observation]
+        self._passages = [tuple(m.sentences_of(tokenizer, own)) for own in self._texts.observation]
         self._actions = [m.words_of(tokenizer, own) for own in self._texts.action]
         self._order = Sides(
             list(map(m.passage_order, self._passages)), list(map(m.order_cues, self._actions))
@@ -76,7 +76,27 @@ class GameCues:
                 return None
         return found if len(self._passages) * len(found) <= _MOST_PAIRS else None
 
-    def worth_reading(self) -> Sides[list[str]]:
+    def with_known(self, known: Sides[Sequence[str]]) -> tuple[Sides[Any], CueTable | None]:
+        """Returns the cues to train with, after any that are known, and their table if any.
+
+        Known cues that a table cannot give lose their names, and with that their effect.
+        """
+        own = self._worth_reading()
+        for names in (
+            known,
+            [
+                [cue * (cue in kept) for cue in old]
+                for old, kept in zip(known, map(set, own), strict=True)
+            ],
+        ):
+            cues = Sides(
+                *([*old, *sorted({*new} - {*old})] for old, new in zip(names, own, strict=True))
+            )
+            if not any(cues) or (table := self.table(cues)):
+                break
+        return cues, table if any(cues) else None
+
+    def _worth_reading(self) -> Sides[list[str]]:
         """Returns the cues that can say more than a game's words do.
 
         Those are the word order of texts that have the same words, and the matches that hold for
@@ -92,7 +112,7 @@ class GameCues:
         ):
             for found in (m.match(action, sentence) for sentence in sentences):
                 for cue in (*found.main, *found.near, *found.far):
-                    if '"' in cue and cue[0] not in "_…" or len(action.split()) == 1:
+                    if '"' in cue and (cue[0] not in "_…" or " " not in action):
                         things[cue].add(found.words[-1])
                         users[cue].add(place)
         filled = np.zeros(len(self._actions), int)
