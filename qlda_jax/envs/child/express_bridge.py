@@ -20,7 +20,7 @@ class _Guest(TextWorldExpressEnv):
     """An environment on the Java process of the first, which alone may close it."""
 
     def __init__(self) -> None:
-        vars(self).update(vars(_first_environment()))
+        self.__dict__.update(vars(_first_environment()))
         self.server = self._gateway.jvm.textworldexpress.runtime.PythonInterface()
 
     def close(self) -> None:

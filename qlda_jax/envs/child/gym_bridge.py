@@ -23,7 +23,7 @@ class Bridge:
         # The trainer keeps time, so that its own limit may replace the registered one.
         self._limit = options.get("max_episode_steps", spec.max_episode_steps)
         options = {**options, "max_episode_steps": -1, "disable_env_checker": True}
-        self._env = gymnasium.make(spec, **options)
+        self._env: Any = gymnasium.make(spec, **options)
         observation, _ = self._env.reset(seed=0)
         self._is_grid = _is_grid(self._env, observation)
         if not any(isinstance(value, str) for _, value in _leaves(observation)):

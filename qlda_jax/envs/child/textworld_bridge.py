@@ -60,6 +60,9 @@ _views: dict[tuple[_Rules, frozenset, bytes], _View] = {}
 class Bridge:
     """One copy. A turn's text is the objective, the last response, the room and the inventory."""
 
+    _now: _Moment
+    _commands: list[str]
+
     def __init__(self, folds: dict[str, list[str]], optimal_return: float | None) -> None:
         self._folds, self.optimal_return = folds, optimal_return
         self._machine: Any = None
