@@ -26,6 +26,9 @@ class Linear(NamedTuple):
 
     def __call__(self, features: Any) -> np.ndarray:
         """Predicts `[N]`."""
+        if isinstance(features, np.ndarray) and self.weights.ndim == 2:
+            [used] = features.any(0).nonzero()  # A few texts have few of the features.
+            return features[:, used] @ self.weights[used] + self.offset
         return features @ self.weights + self.offset
 
 

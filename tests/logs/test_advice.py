@@ -35,7 +35,7 @@ def compared(model, turns, replies):
     advice = advisor.advise(
         Talks(Played(episodes, texts), dataset.train.corpora), 0.0 * actions, actions < 0
     )
-    reach = advisor.advantage.reaches(advice.terms, 0.0 * actions, actions * 0 + actions[-1])[1]
+    reach = advisor.advantage.reach(advice.terms, 0.0 * actions, actions * 0 + actions[-1])
     return advice.value[-2] - advice.value[-1], reach[-2], advice.order[-2] == actions[-2]
 
 

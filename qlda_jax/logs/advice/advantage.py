@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 import scipy.special
 from scipy.sparse import csr_array
 
@@ -19,7 +18,7 @@ from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.adjusting import Adjuster
 from qlda_jax.logs.effects.search import Finding, keys_and_codes
 from qlda_jax.logs.effects.talks import ALWAYS, Talks
-from qlda_jax.text.grams import indicators, matches, mixed
+from qlda_jax.text.grams import indicators, mixed
 
 _MOST_GRAMS, _MOST_PAIRS = 500, 300  # That get a weight.
 _PENALTIES = (1e12, 3e3, 1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)
@@ -48,9 +47,9 @@ class Terms(NamedTuple):
     @property
     def weighed(self) -> np.ndarray:
         """The columns that get a weight."""
-        ends = np.cumsum([len(self.cues), len(self.grams), len(self.pairs)])
-        first = np.arange(min(ends[1], ends[0] + _MOST_GRAMS))
-        return np.append(first, np.arange(ends[1], ends[2])[:_MOST_PAIRS])
+        first = np.arange(len(self.cues) + min(len(self.grams), _MOST_GRAMS))
+        pairs = np.arange(min(len(self.pairs), _MOST_PAIRS)) + len(self.cues) + len(self.grams)
+        return np.concatenate([first, pairs])
 
     def tried(self, terms: csr_array) -> np.ndarray:
         """Returns whether replies with `terms` `[O, F]` often answered this very text."""
@@ -58,10 +57,9 @@ class Terms(NamedTuple):
 
     def __call__(self, talks: Talks) -> csr_array:
         """Returns `[O, F]`, 1 where an offered reply has a term."""
-        said = talks.has(1, np.append(self.phrases, self.grams))[talks.episodes.actions]
-        found = talks.before(self.cues)[talks.episodes.offered_at] * said[:, : len(self.cues)]
-        blocks = [found, said[:, len(self.cues) :], matches(_pairs(talks), self.pairs)]
-        return scipy.sparse.hstack(blocks, "csr")
+        found, said = talks.said_after(self.cues, self.phrases), talks.has(1, self.grams)
+        pairs = talks.matches(_pairs(talks), self.pairs)
+        return talks.beside([found, said[talks.episodes.actions], pairs])
 
 
 class Advantage(NamedTuple):
@@ -86,22 +84,24 @@ class Advantage(NamedTuple):
         """Returns what the findings alone add."""
         return terms[:, : len(self.terms.cues)] @ self.weights[: len(self.terms.cues)]
 
-    def reaches(
-        self, terms: csr_array, q: np.ndarray, rivals: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def reach(
+        self, terms: csr_array, q: np.ndarray, rivals: np.ndarray, hidden: bool = True
+    ) -> np.ndarray:
         """Returns half the width of the 95% interval for each reply's margin over its rival.
 
-        The first figure is for the weights alone. The second also supposes that one of the terms
+        It allows for the weights' errors. With `hidden`, it also supposes that one of the terms
         by which the replies differ has an effect of its own, which shrinking has hidden.
         """
-        changes, tried = terms - terms[rivals], self.terms.tried(terms)
-        fitted = np.mean((changes[:, self.terms.weighed] @ self.draws) ** 2, 1)
-        fitted += (self.share_error * (q - q[rivals])) ** 2
-        total = abs(changes) @ self.odds
-        hidden = abs(changes) @ (self.odds * self.lack) / np.where(total, total, 1)
-        hidden = np.where(total, hidden, self.unseen) + self.varying * ~(tried & tried[rivals])
-        both = np.sqrt([fitted, fitted + hidden])
-        return tuple(scipy.special.stdtrit(self.freedom, 0.975) * both)
+        changes = terms - terms[rivals]
+        variance = np.mean((changes[:, self.terms.weighed] @ self.draws) ** 2, 1)
+        variance += (self.share_error * (q - q[rivals])) ** 2
+        if hidden:
+            differ, tried = abs(changes).astype(float), self.terms.tried(terms)
+            total = differ @ self.odds
+            lack = differ @ (self.odds * self.lack) / np.where(total, total, 1)
+            lack = np.where(total, lack, self.unseen) + self.varying * ~(tried & tried[rivals])
+            variance = variance + lack
+        return scipy.special.stdtrit(self.freedom, 0.975) * np.sqrt(variance, dtype=float)
 
 
 class Fitting:

@@ -50,6 +50,13 @@ class Advisor(NamedTuple):
     offered: bool
     bootstraps: bool
 
+    @property
+    def width(self) -> int:
+        """The most features that one of its parts has."""
+        return max(
+            map(len, (self.advantage.weights, self.outlook.cues, self.coherence.ending_grams))
+        )
+
     def values(self, talks: Talks, q: np.ndarray, terms: csr_array | None = None) -> np.ndarray:
         """Returns the value of each offered reply, given its Q."""
         terms = self.advantage.terms(talks) if terms is None else terms
@@ -82,7 +89,7 @@ class Advisor(NamedTuple):
         )
         fit, tier = np.where(tried, fit[best], fit), 2 * unfamiliar + misfit
         leader = leading(-value, tier)
-        reach = self.advantage.reaches(terms, q, leader)[0] * (not self.bootstraps)
+        reach = self.advantage.reach(terms, q, leader, hidden=False) * (not self.bootstraps)
         close = (value[leader] - value <= reach + 1e-9 * abs(value)) & (tier == tier[leader])
         usual = np.where(close | misfit, fit, -np.inf)
         return Advice(value, terms, misfit, np.lexsort((-value, -usual, tier, step)))

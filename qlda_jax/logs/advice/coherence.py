@@ -7,22 +7,23 @@ episodes weighs them, and the words that a reply repeats, to tell real replies f
 Axes: N steps, O offered replies, K canonical pairs.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
 from scipy.sparse import csr_array
 
 from qlda_jax.data.episodes import Played
 from qlda_jax.logs import ridge
-from qlda_jax.logs.effects.talks import PLACES, STEP, Talks, earlier
-from qlda_jax.text.tf_idf import idf, unit_tf_idf
+from qlda_jax.logs.effects.talks import Talks, spans_of
+from qlda_jax.text.tf_idf import idf
 
 _MOST_GRAMS, _LEAST_USES = 1000, 3
 _PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight and grams.
 _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
 _LENGTHS = (1, 2, 3, 5, 8, 12, 18, 28, 45)  # In words.
+_ASKS, _EXCLAIMS = re.compile("[?？؟]").search, re.compile("[!！]").search
 _SPARSE = 0.01  # The share of a product's terms below which sparse arithmetic is the faster.
 _NUM_STRANGERS = 4
 _STRONG = 2.0  # The weight on a feature that stands alone.
@@ -60,7 +61,7 @@ class Coherence(NamedTuple):
         heard = train.corpora.observation.vocabulary
         heard_as = np.array([heard.get(w, -1) for w in train.corpora.action.vocabulary], np.int64)
         every = train.commonest(1, 2)
-        replies = _unit(train.has(1, every))[train.ids.action]
+        replies = train.unit(train.has(1, every))[train.ids.action]
         # Above 0 is likelier than usual to be a last reply, and 1 is certain.
         excess = (ends - ends.mean()) / max(1 - ends.mean(), 1e-9)
         penalty, start = ridge.best_penalty(replies, excess, ridge.folds_of(train.episode)[:1])
@@ -92,30 +93,26 @@ class Coherence(NamedTuple):
             self.reply(_reply(talks, self.grams))[said],
         )
         due, u, v = u[:, -1].clip(0, 1), u[:, :-1], v[:, :-1]
-        ends = self.endings(_unit(talks.has(1, self.ending_grams)))[said].clip(0, 1)
+        ends = self.endings(talks.unit(talks.has(1, self.ending_grams)))[said].clip(0, 1)
         bands = np.log2(np.arange(u.shape[1]) + 1).astype(int)[:, None] == np.arange(_NUM_BANDS)
         a, b = u * self.correlations, v * self.correlations
         cosine = np.sum(a * b, 1) / np.sqrt(np.sum(a**2, 1) * np.sum(b**2, 1) + 1e-9)
         heard = talks.has(0, self.heard_as)[talks.ids.observation]
         words = talks.has(1, np.arange(len(self.rarity)))
-        own, reply = words[talks.ids.action], unit_tf_idf(words, self.rarity)[said]
-        places = (heard, talks.previous(own), *(earlier(talks.episodes, x) for x in (heard, own)))
-        repeated, (offers, shared) = np.zeros((len(step), 0)), reply.tocoo().coords
-        for place in places:
-            place.sort_indices()
-            hits = (
-                reply.data * self.rarity[shared] * place[step[offers], shared]
-                if len(offers)
-                else []
-            )
-            lengths = np.sqrt(place @ self.rarity**2).clip(1e-9)[step]
-            repeated = np.c_[repeated, np.bincount(offers, hits, len(step)) / lengths]
-        strong = np.c_[
-            cosine, repeated, repeated**2, ends, due, ends**2, cosine**0, ends * (1 - due)
-        ]
-        return np.c_[
-            (u * v) @ bands / 4, (v * v) @ bands / 8, (u * u) @ bands / 8, _STRONG * strong
-        ]
+        own, reply = words[talks.ids.action], talks.unit(words, self.rarity)[said] * self.rarity
+        repeated = np.transpose(
+            [
+                talks.overlaps(reply, place)
+                / np.maximum(np.sqrt(place @ self.rarity**2), 1e-9)[step]
+                for place in (heard, talks.previous(own), talks.earlier(heard), talks.earlier(own))
+            ]
+        )
+        strong = np.column_stack(
+            [cosine, repeated, repeated**2, ends, due, ends**2, cosine**0, ends * (1 - due)]
+        )
+        return np.hstack(
+            [(u * v) @ bands / 4, (v * v) @ bands / 8, (u * u) @ bands / 8, _STRONG * strong]
+        )
 
 
 def _with_strangers(played: Played, rng: np.random.Generator) -> Played:
@@ -161,23 +158,20 @@ def _canonical(
 
 
 def _context(talks: Talks, cues: np.ndarray) -> csr_array:
-    has, places = talks.before(cues), cues % len(PLACES)
-    blocks = [weight * _unit(has[:, places == place]) for place, (weight, _) in enumerate(_PLACES)]
+    has, (*spans, steps) = talks.before(cues), spans_of(cues)
+    weights = (weight for weight, _ in _PLACES)
+    blocks = [weight * talks.unit(has[:, own]) for weight, own in zip(weights, spans, strict=True)]
     heard = _form(talks.texts.observation)[talks.ids.observation]
     said = talks.previous(_form(talks.texts.action)[talks.ids.action])
-    return scipy.sparse.hstack([has[:, places == STEP], *blocks, heard, 0.7 * said], "csr")
+    return talks.beside([has[:, steps], *blocks, heard, 0.7 * said])
 
 
 def _reply(talks: Talks, grams: np.ndarray) -> csr_array:
-    return scipy.sparse.hstack([_unit(talks.has(1, grams)), _form(talks.texts.action)], "csr")
+    return talks.beside([talks.unit(talks.has(1, grams)), _form(talks.texts.action)])
 
 
-def _form(texts: list[str]) -> csr_array:
+def _form(texts: list[str]) -> np.ndarray:
     """Returns each text's length, and whether it asks or exclaims."""
-    lengths = np.digitize([len(text.split()) for text in texts], _LENGTHS)
-    marks = [[any(map(text.__contains__, own)) for own in ("?？؟", "!！")] for text in texts]
-    return csr_array(0.4 * np.c_[lengths[:, None] == np.arange(len(_LENGTHS) + 1), marks])
-
-
-def _unit(has: csr_array) -> csr_array:
-    return unit_tf_idf(has, np.ones(has.shape[1]))
+    lengths = np.searchsorted(_LENGTHS, [len(text.split()) for text in texts], "right")
+    marks = [(bool(_ASKS(text)), bool(_EXCLAIMS(text))) for text in texts]
+    return 0.4 * np.hstack([lengths[:, None] == np.arange(len(_LENGTHS) + 1), marks])

@@ -111,10 +111,8 @@ class Teacher:
         corpora, (kept, texts) = dataset.train.corpora, dataset.kept
 
         def advise(played: Played) -> np.ndarray:
-            taken = [
-                corpora.action.ids[texts.action[own]] for own in dict.fromkeys(kept.chosen.tolist())
-            ]
-            familiarity, choices = Familiarity(corpora.action, np.array(taken)), []
+            ids = np.array([corpora.action.ids[text] for text in texts.action])
+            familiarity, choices = Familiarity(corpora.action, ids[kept.chosen]), []
             for talks in in_blocks(played, corpora):
                 episodes, uses_q = talks.episodes, advisor.bootstraps or advisor.advantage.share
                 q = self._q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))

@@ -11,7 +11,7 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from qlda_jax.logs import ridge
-from qlda_jax.logs.effects.talks import PLACES, STEP, Talks, so_far
+from qlda_jax.logs.effects.talks import STEP, Talks, so_far, spans_of
 from qlda_jax.text.bags import ranges
 from qlda_jax.text.grams import Grams
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
@@ -88,16 +88,16 @@ class Outlook(NamedTuple):
         has = talks.before(cues)
         rarity = 1 + idf(has.sum(0), len(talks), smooth=True)
         model = cls(cues, rarity, float(found.std()) or 1.0, ridge.Linear(np.zeros(0), 0.0))
-        features = model._features(has, so_far(talks.episodes, found))
+        features = model._features(talks, has, found)
         penalty, start = ridge.best_penalty(features, rest, ridge.enough_folds(groups)[:2])
         return model._replace(linear=ridge.fit(features, rest, penalty, start))
 
     def __call__(self, talks: Talks, found: np.ndarray) -> np.ndarray:
         """Returns `[N]`."""
-        return self.linear(self._features(talks.before(self.cues), so_far(talks.episodes, found)))
+        return self.linear(self._features(talks, talks.before(self.cues), found))
 
-    def _features(self, has: csr_array, added: np.ndarray) -> csr_array:
-        places = self.cues % len(PLACES)
-        blocks = [unit_tf_idf(has[:, places == p], self.rarity[places == p]) for p in range(STEP)]
-        sure = np.c_[has[:, places == STEP].toarray(), added / self.unit]
-        return scipy.sparse.hstack([*blocks, csr_array(_WEIGHT * sure)], "csr")
+    def _features(self, talks: Talks, has: csr_array, found: np.ndarray) -> csr_array:
+        *places, steps = spans_of(self.cues)
+        blocks = [talks.unit(has[:, own], self.rarity[own]) for own in places]
+        added = so_far(talks.episodes, found)[:, None] / self.unit
+        return talks.beside([*blocks, _WEIGHT * has[:, steps], _WEIGHT * added])

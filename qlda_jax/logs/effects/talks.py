@@ -3,10 +3,12 @@
 A cue is something that came before a reply. Its key is a gram's code, or a step, times 5 plus the
 place in which it is sought.
 
-Axes: E episodes, N steps, D distinct texts, C cues, G grams.
+Axes: E episodes, N steps, O offered replies, D distinct texts, C cues, G grams.
 """
 
+import bisect
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,6 +19,7 @@ from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.text.bags import Sides, ranges
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.grams import Grams, matches
+from qlda_jax.text.tf_idf import unit_tf_idf
 
 PLACES = HEARD, HEARD_EARLIER, SAID_LAST, SAID_EARLIER, STEP = range(5)
 ALWAYS = -1  # The key of no cue.
@@ -94,10 +97,9 @@ class Talks:
                 blocks.append(csr_array((time[:, None] == own) | (own < 0), dtype=np.float32))
                 continue
             now = self.has(side, own)[self.ids[side]]
-            seen = {HEARD: csr_array, SAID_LAST: self.previous}.get(
-                place, functools.partial(earlier, self.episodes)
+            blocks.append(
+                {HEARD: csr_array, SAID_LAST: self.previous}.get(place, self.earlier)(now)
             )
-            blocks.append(seen(now))
         order = np.argsort(np.argsort(places, kind="stable"))
         return scipy.sparse.hstack(blocks, "csr")[:, order]
 
@@ -106,6 +108,43 @@ class Talks:
         return (
             matches(np.where(self.time, np.arange(len(self)) - 1, -1), np.arange(len(self))) @ now
         )
+
+    def earlier(self, now: csr_array) -> csr_array:
+        """Returns `earlier` for these episodes."""
+        return earlier(self.episodes, now)
+
+    def overlaps(self, offers: csr_array, steps: csr_array) -> np.ndarray:
+        """Returns the inner product of each row of `offers` `[O, G]` with its step's `[N, G]`."""
+        entries, step = offers.tocoo(), self.episodes.offered_at
+        steps.sort_indices()
+        products = entries.data * steps[step[entries.row], entries.col] if entries.nnz else []
+        return np.bincount(entries.row, products, len(step))
+
+    # Features are made with these too, so that a subclass may keep them in another kind of array.
+    matches = staticmethod(matches)
+
+    @staticmethod
+    def beside(blocks: Sequence[csr_array | np.ndarray]) -> csr_array:
+        """Joins columns."""
+        return scipy.sparse.hstack(list(map(csr_array, blocks)), "csr")
+
+    @staticmethod
+    def unit(has: csr_array, rarity: np.ndarray | None = None) -> csr_array:
+        """Weighs the columns, if `rarity` is given, and scales the rows to length 1."""
+        return unit_tf_idf(has, np.ones(has.shape[1]) if rarity is None else rarity)
+
+    def said_after(self, keys: np.ndarray, codes: np.ndarray) -> csr_array:
+        """Returns `[O, len(keys)]`, 1 where an offered reply has a gram and its step the cue."""
+        episodes = self.episodes
+        return self.before(keys)[episodes.offered_at] * self.has(1, codes)[episodes.actions]
+
+
+def spans_of(keys: np.ndarray) -> list[slice]:
+    """Returns where each place's keys lie among those that `Talks.cues` gave."""
+    rest = keys[len(STEPS) :]
+    edges = [bisect.bisect_left(rest, place, key=lambda key: key % len(PLACES)) for place in PLACES]
+    spans = itertools.pairwise(len(STEPS) + edge for edge in edges)
+    return [*itertools.starmap(slice, spans), slice(len(STEPS))]
 
 
 def so_far(episodes: Episodes, values: np.ndarray) -> np.ndarray:

@@ -46,6 +46,5 @@ def _choices(
     talks = adjuster.talks
     heard, said = (indicators(side.argmax(1), side.shape[1]) for side in theta)
     cues = scipy.sparse.hstack([talks.before(np.array([ALWAYS])), heard], "csr")
-    keys, codes = keys_and_codes(phrases)
-    found = talks.before(keys) * talks.has(1, codes)[talks.ids.action]
+    found = talks.said_after(*keys_and_codes(phrases))[talks.episodes.taken]
     return Choices(adjuster, cues, said), found.toarray()

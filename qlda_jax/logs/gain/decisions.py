@@ -28,7 +28,7 @@ class Decisions(NamedTuple):
     advised: np.ndarray  # [N]
     cues: csr_array  # [N, cues]
     num_train: int
-    held_out: np.ndarray  # [E] those to measure on
+    held_out: np.ndarray = np.zeros(0, bool)  # [E] those to measure on, once they are chosen
 
     @classmethod
     def of(cls, talks: Talks, advised: np.ndarray, cues: np.ndarray, num_train: int) -> Decisions:
@@ -43,7 +43,6 @@ class Decisions(NamedTuple):
             offered[advised],
             talks.before(cues),
             num_train,
-            np.arange(len(episodes.length)) >= num_train,
         )
 
     @property
