@@ -41,10 +41,9 @@ def assess(
     baselines, parts, done = list(baselines_fn(times)), [], 0
     for talks in in_blocks(Played(test.only_chosen(), texts_of(corpora)), corpora):
         own, done = q[done : done + len(talks)], done + len(talks)
-        values, whole = advisor.values(talks, own), advisor.ending(talks, talks.episodes.last)
+        values = advisor.values(talks, own)
         early = (ridge(talks, np.flatnonzero(talks.time == t)) for t, ridge in enumerate(baselines))
-        ends = advisor.last_rewards(talks, values, own), whole.clip(*advisor.limits)
-        parts.append((values, *ends, *early))
+        parts.append((values, *advisor.last_rewards(talks, values, own), *early))
     values, endings, whole, *by_step = map(np.concatenate, zip(*parts, strict=True))
 
     def row(step: int, steps: np.ndarray, *predictions: Any) -> dict[str, Any]:
@@ -60,7 +59,11 @@ def assess(
     episode = test.episode
     strata = test.time * (dataset.test_known.max() + 1) + dataset.test_known[episode]
     units = (strata, episode, dataset.groups[2][episode])
-    at_the_end = beats_baseline(truth[test.last], endings, *(own[test.last] for own in units))
+
+    def has_signal(every_step: np.ndarray, last_step: np.ndarray) -> bool:
+        at_the_end = beats_baseline(truth[test.last], last_step, *(x[test.last] for x in units))
+        return at_the_end or beats_baseline(truth, every_step, *units)
+
     return {
         "test_r2": last["r2"],
         "ridge_r2": last["ridge_r2"],
@@ -68,9 +71,8 @@ def assess(
         "topics_r2": r_squared(truth[test.last], q[test.last]),
         "test_r2_all_steps": r_squared(truth, values),
         **_two_outcomes(dataset.test_outcomes, endings, whole),
-        "has_signal": at_the_end or beats_baseline(truth, values, *units),
-        "topics_have_signal": beats_baseline(truth, q, *units)
-        or beats_baseline(*(own[test.last] for own in (truth, q, *units))),
+        "has_signal": has_signal(values, endings),
+        "topics_have_signal": has_signal(q, q[test.last]),
         "by_step": rows,
         "test_episodes": len(test.length),
         "notes": dataset.notes,

@@ -14,6 +14,7 @@ from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION, TooFewGroups
 from qlda_jax.logs import covariates
 from qlda_jax.logs.copies import find_copies, joined
+from qlda_jax.logs.effects.talks import rows_of
 from qlda_jax.logs.grouping import Split, split_logs
 from qlda_jax.logs.importing.chats import INSTRUCTIONS, skipped_roles
 from qlda_jax.logs.importing.reading import Logs, read_logs
@@ -121,6 +122,17 @@ class Dataset(NamedTuple):
         """Returns episodes of the first, second or third split; by default those that are kept."""
         chosen, played = self[:3][split].sample(most_steps)
         return Sample(played, self.groups[split][chosen])
+
+    def part_of(self, played: Played) -> Part:
+        """As `Part.of`, but the texts of one split are not tokenised again."""
+        episodes = played.episodes
+        for _, corpora in self[:3]:
+            if rows := rows_of(played.texts, Sides(*(side.ids for side in corpora))):
+                ids = rows.observation[episodes.observation], rows.action[episodes.actions]
+                own = Part(episodes._replace(observation=ids[0], actions=ids[1]), corpora)
+                words = Sides(*(list(side.vocabulary) for side in corpora))
+                return own.select(np.arange(len(episodes.length)), words)
+        return Part.of(played, self.train.corpora)
 
 
 class Survey(NamedTuple):

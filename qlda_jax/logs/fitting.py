@@ -223,7 +223,7 @@ class _LogsTrainer(Trainer):
 
     @functools.cached_property
     def _sample(self) -> Part:
-        return Part.of(self._dataset.kept, self._dataset.train.corpora)
+        return self._dataset.part_of(self._dataset.kept)
 
     def _best(self, state: Snapshot) -> Row:
         """Logged returns cannot judge another policy, so Q-learning keeps its last epoch."""
@@ -235,7 +235,7 @@ class _LogsTrainer(Trainer):
         return trace(self._agent, params, *part, self._shape).q * self._scale + self._offset
 
     def _offered_values(self, params: Params, played: Played) -> np.ndarray:
-        part = Part.of(played, self._dataset.train.corpora)
+        part = self._dataset.part_of(played)
         shape = self._shape._replace(num_actions=int(np.quantile(part.episodes.num_actions, 0.99)))
         return offered_values(self._agent, params, *part, shape) * self._scale + self._offset
 

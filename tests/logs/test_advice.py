@@ -9,6 +9,7 @@ from experiments import made_up_logs
 from experiments.made_up_logs import PHRASE, chat, sentence
 from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.logs import accuracy, ridge
+from qlda_jax.logs.advice import fitting
 from qlda_jax.logs.advice.fitting import Teacher
 from qlda_jax.logs.advice.prediction import Ridge
 from qlda_jax.logs.dataset import Sample, load_dataset
@@ -136,6 +137,18 @@ def test_yes_or_no_outcomes_get_auc_and_calibrated_chances():
         one["interval"][0] < one["predicted"] < one["interval"][1] for one in summary["calibration"]
     ]
     assert sum(held) >= 8
+
+
+def test_a_step_that_the_ridges_sample_lacks_gets_no_row(monkeypatch):
+    for name in ("_RIDGE_STEPS", "_VALIDATION_STEPS"):  # Too few for any of the longer chats.
+        monkeypatch.setattr(fitting, name, 2)
+    rng = np.random.default_rng(5)
+    rows = [chat(own, rng.random()) for length in (1, 3) for own in talks(rng, 200, length)]
+    dataset, teacher, advisor = fitted(rows)
+    q = np.zeros(len(dataset.test.episodes.choice))
+    summary = accuracy.assess(dataset, advisor, q, teacher.baselines, 1.0)
+    assert np.sum(dataset.test.episodes.length == 3) >= 20
+    assert [row["step"] for row in summary["by_step"]] == [0]
 
 
 def gain_of(play, rng, count=1500):

@@ -96,6 +96,31 @@ def test_rank_orders_replies_and_puts_a_strange_one_last(run, capsys, monkeypatc
     assert (status, "standard input: line 3" in err) == (1, True)
 
 
+def test_a_batch_is_ranked_as_each_of_its_requests_alone(run):
+    """One dialogue takes dense arrays, and a batch sparse ones."""
+    ranker, late = qlda_jax.Ranker(run), "My parcel is late."
+    requests = [
+        (CHARGED, REPLIES),
+        ([late, REPLIES[0], CHARGED], [*REPLIES[::-1], REPLIES[0]]),
+        ([], [""]),
+        ([CHARGED, REPLIES[1], late] + [REPLIES[0], late] * 20, REPLIES[:2]),
+    ]
+    batch = ranker.rank_many(iter(requests))
+    assert any(one.reasons.terms and one.interval for one in batch[1])
+    for request, together in zip(requests, batch, strict=True):
+        for one, other in zip(ranker.rank(*request), together, strict=True):
+            assert (one.reply, one.misfit) == (other.reply, other.misfit)
+            assert one.value == pytest.approx(other.value)
+            assert one.interval == pytest.approx(other.interval, abs=1e-5)
+            assert (one.reasons.terms, one.reasons.words) == (
+                other.reasons.terms,
+                other.reasons.words,
+            )
+    assert ranker.rank_many([]) == []
+    with pytest.raises(qlda_jax.QldaError, match="request 1: a dialogue goes"):
+        ranker.rank_many([requests[0], ([late, late], REPLIES)])
+
+
 def test_a_margin_splits_exactly_into_topics_and_phrases(run):
     for one in qlda_jax.rank(run, CHARGED, [*REPLIES, "I will trace it with the courier."]):
         reasons = pickle.loads(pickle.dumps(one.reasons))

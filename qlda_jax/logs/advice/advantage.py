@@ -105,28 +105,34 @@ class Advantage(NamedTuple):
 
 
 class Fitting:
-    """Residuals of the outcome, of Q and of the terms, from which an advantage is fitted."""
+    """Residuals of the outcome and of the terms, from which an advantage is fitted.
 
-    def __init__(self, adjuster: Adjuster, findings: Sequence[Finding], q: np.ndarray) -> None:
-        """`q` `[N]` is that of the logged replies."""
+    Attributes:
+      has: `[N, F]`, the terms of the logged replies.
+    """
+
+    def __init__(self, adjuster: Adjuster, findings: Sequence[Finding]) -> None:
         talks, self._groups = adjuster.talks, adjuster.groups
         self._terms = terms = Terms.of(talks, findings)
-        self._has, self._episode = terms(talks)[talks.episodes.taken], talks.episode
-        dense, count = self._has[:, terms.weighed].toarray(), len(findings)
-        left = adjuster.residuals(
+        self.has, self._episode = terms(talks)[talks.episodes.taken], talks.episode
+        dense, count = self.has[:, terms.weighed].toarray(), len(findings)
+        self._remove = adjuster.remover(
             np.arange(len(talks)),
             np.c_[adjuster.returns, dense[:, :count]],
             talks.before(terms.cues).toarray(),
-            np.c_[dense[:, count:], (q - q.mean()).astype(np.float32)],
         )
-        self._outcome, self._said, self._q = left[:, 0], left[:, 1:-1], left[:, -1]
+        self._outcome, self._said = (
+            self._remove(adjuster.returns[:, None])[:, 0],
+            self._remove(dense),
+        )
         self._folds = ridge.folds_of(self._groups)
         self._grams = [((own := self._said[rows]).T @ own).astype(float) for rows in self._folds]
         self._least = 1e-3 * adjuster.returns.std() or 1e-9
 
-    def fit(self, share: float = 0.0, share_error: float = 0.0) -> Advantage:
-        """Fits the terms to what a share of Q leaves."""
-        said, outcome, gram = self._said, self._outcome - share * self._q, sum(self._grams)
+    def fit(self, q: np.ndarray, share: float = 0.0, share_error: float = 0.0) -> Advantage:
+        """Fits the terms to what a share of the logged replies' Q `[N]` leaves."""
+        shared = share and share * self._remove(q[:, None])[:, 0]
+        said, outcome, gram = self._said, self._outcome - shared, sum(self._grams)
         penalty, num_groups = self._penalty(outcome), int(self._groups.max()) + 1
         own = ridge.solve(gram, outcome @ said, penalty)
         own *= penalty < _PENALTIES[0]
@@ -135,18 +141,18 @@ class Fitting:
         signs = rng.choice(np.float32([-1, 1]), (num_groups, _NUM_DRAWS))[self._groups]
         prior = spread * np.sqrt(penalty)[:, None] * rng.normal(size=(len(own), _NUM_DRAWS))
         draws = ridge.solve(gram, said.T @ (signs * left[:, None]) + prior, penalty)
-        terms, weighed, weights = self._terms, self._terms.weighed, np.zeros(self._has.shape[1])
+        terms, weighed, weights = self._terms, self._terms.weighed, np.zeros(self.has.shape[1])
         weights[weighed] = own
-        sums, sizes = left @ self._has, self._has.sum(0)
+        sums, sizes = left @ self.has, self.has.sum(0)
         sums[weighed], sizes[weighed] = left @ said, np.minimum(sizes[weighed], np.diag(gram))
         # Uses in one group tell less than as many in different ones.
-        by_group = indicators(self._groups, num_groups).T.tocsr() @ self._has
+        by_group = indicators(self._groups, num_groups).T.tocsr() @ self.has
         repeats = (by_group**2).sum(0) / by_group.sum(0).clip(1)
         odds, lack = _single_effects(sums / spread / repeats.clip(1), sizes / repeats.clip(1))
         unseen = float(np.sum(_CHANCES * _SIZES**2))
         plain = np.r_[terms.cues == ALWAYS, np.ones(len(terms.grams)), np.zeros(len(terms.pairs))]
-        varying = np.var(said @ (own * (1 - plain[weighed])).astype(np.float32) + share * self._q)
-        varying *= terms.tried(self._has).mean()
+        varying = np.var(said @ (own * (1 - plain[weighed])).astype(np.float32) + shared)
+        varying *= terms.tried(self.has).mean()
         doubts = (
             draws.astype(np.float32),
             odds,

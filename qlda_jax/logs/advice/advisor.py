@@ -95,7 +95,7 @@ class Advisor(NamedTuple):
         return Advice(value, terms, misfit, np.lexsort((-value, -usual, tier, step)))
 
     def last_rewards(self, talks: Talks, values: np.ndarray, q: np.ndarray) -> np.ndarray:
-        """Predicts `[E]`, from the values and Q `[N]` of the logged replies."""
+        """Predicts `[2, E]`: with the values and Q `[N]` of the logged replies, and by `ending`."""
         last = talks.episodes.last
         parts = np.c_[np.ones(len(last)), self.ending(talks, last), values[last], q[last]]
-        return (parts @ self.shares).clip(*self.limits)
+        return np.clip([parts @ self.shares, parts[:, 1]], *self.limits)

@@ -47,7 +47,7 @@ class Coherence(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def fit(cls, train: Talks, other: Played) -> Coherence:
+    def fit(cls, train: Talks, other: Talks) -> Coherence:
         """Learns from two sets of episodes. Where replies were on offer, all of those fit."""
         rng, episodes = np.random.default_rng(0), train.episodes
         cues = train.cues(_LEAST_USES, [most for _, most in _PLACES])
@@ -68,7 +68,7 @@ class Coherence(NamedTuple):
         endings = ridge.fit(replies, excess, penalty, start)
         parts = (*canonical, endings, every, rarity, heard_as)
         model = cls(cues, grams, *parts, np.zeros(0))
-        talks = Talks(_with_strangers(other, rng), train.corpora)
+        talks = Talks(_with_strangers(other.played, rng), other.corpora, other.grams)
         real = np.isin(np.arange(len(talks.episodes.actions)), talks.episodes.first_action + 1)
         rows = np.setdiff1d(np.arange(len(real)), talks.episodes.taken)
         features, real = model._features(talks)[rows], real[rows]

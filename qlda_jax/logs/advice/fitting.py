@@ -7,7 +7,7 @@ import numpy as np
 
 from qlda_jax.data.episodes import Played
 from qlda_jax.logs import ridge
-from qlda_jax.logs.advice.advantage import Advantage, Fitting
+from qlda_jax.logs.advice.advantage import Fitting
 from qlda_jax.logs.advice.advisor import Advisor
 from qlda_jax.logs.advice.coherence import Coherence
 from qlda_jax.logs.advice.familiarity import Familiarity
@@ -44,71 +44,46 @@ class Teacher:
         return self._dataset.sample(split, int(most_steps * min(1, _USUAL_OFFERS / offers)))
 
     def baselines(self, times: list[int]) -> Iterator[Ridge]:
-        """Yields a ridge for the return from each of these steps on."""
+        """Yields a ridge for the return from each of these steps on, while the sample has it."""
         talks = self._both
         returns = talks.episodes.returns_to_go(self._discount)
         for time in times:
-            steps = np.flatnonzero(talks.time == time)
+            if not len(steps := np.flatnonzero(talks.time == time)):
+                return
             steps = steps[:: -(-len(steps) // _BASELINE_CASES)]
-            yield Ridge.fit(talks, steps, returns[steps], [self._validates[talks.episode[steps]]])[
-                0
-            ]
+            validates = self._validates[talks.episode[steps]]
+            yield Ridge.fit(talks, steps, returns[steps], [validates])[0]
 
     def advisor(self, bootstraps: bool) -> Advisor:
         """Returns the whole model."""
         dataset, last = self._dataset, self._both.episodes.last
         rewards, folds = self._both.episodes.reward[last], ridge.enough_folds(self._groups)
         ending, blind = Ridge.fit(self._both, last, rewards, [self._validates, *folds])
-        logged = Talks(dataset.kept, dataset.train.corpora)
-        coherence = Coherence.fit(logged, self.validation.played)
-        adjuster, q = (
-            Adjuster(logged, dataset.owners, self._discount),
-            self._q_fn(dataset.kept.chosen()),
-        )
-        fitting = Fitting(adjuster, Effects(adjuster).find(), q)
+        logged, talks = map(self._both.of_part, (dataset.kept, self.validation.played))
+        coherence = Coherence.fit(logged, talks)
+        adjuster = Adjuster(logged, dataset.owners, self._discount)
+        fitting = Fitting(adjuster, Effects(adjuster).find())
         returns = dataset.sample(0).played.episodes.returns_to_go(self._discount)
         limits, first = np.array([rewards.min(), rewards.max()]), returns[logged.episodes.start]
         rest = (coherence, ending, np.zeros(4), limits, np.array([first.mean(), first.std()]))
-
         offered = bool(logged.episodes.num_actions.max() > 1)
 
-        def completed(advantage: Advantage) -> Advisor:
-            terms = advantage.terms(logged)[logged.episodes.taken]
-            given = advantage.found(terms), returns - advantage.changes(terms, q), adjuster.groups
-            return Advisor(advantage, Outlook.fit(logged, *given), *rest, offered, bootstraps)
+        def fitted(q: np.ndarray, *share: float) -> Advisor:
+            advantage = fitting.fit(q, *share)
+            left = returns - advantage.changes(fitting.has, q)
+            outlook = Outlook.fit(logged, advantage.found(fitting.has), left, adjuster.groups)
+            return Advisor(advantage, outlook, *rest, offered, bootstraps)
 
-        advisor, talks = (
-            completed(fitting.fit()),
-            Talks(_with_rivals(self.validation), logged.corpora),
-        )
-        episodes, groups, offers = talks.episodes, self.validation.groups, self._q_fn(talks.played)
-        truth, values = episodes.returns_to_go(self._discount), advisor.values(talks, offers)
-        # Q earns a share only by what it says of the logged reply against others in its place.
-        own, units = values[episodes.taken], (talks.episode, groups[talks.episode])
-        ours, theirs = (
-            x[episodes.taken] - np.add.reduceat(x, episodes.first_action) / episodes.num_actions
-            for x in (values, offers)
-        )
-        share = estimation.blend(truth, own, own - ours + theirs, *units)
-        if share.effect and estimation.blend(
-            truth, own - ours, own - ours + theirs, *units
-        ).if_clear(_RISK):
-            advisor = completed(fitting.fit(share.effect, share.error))
-            own = advisor.values(talks, offers)[episodes.taken]
-        last = episodes.last
-        parts = [
-            np.ones(len(last)),
-            blind(ending.features(talks, last)),
-            own[last],
-            offers[episodes.taken][last],
-        ]
-        return advisor._replace(shares=_stacked(np.stack(parts, 1), truth[last], groups))
+        talks = Talks(_with_rivals(self.validation), talks.corpora, talks.grams)
+        judge = _Judge(talks, self._q_fn(talks.played), self.validation.groups, self._discount)
+        advisor = fitted(np.zeros(len(logged)))
+        if share := judge.share_of_q(advisor):
+            advisor = fitted(self._q_fn(dataset.kept.chosen()), share.effect, share.error)
+        return advisor._replace(shares=judge.shares_of_ending(advisor, blind))
 
     def gains(self, advisor: Advisor) -> dict[str, Any]:
         """Returns what following the first reply of `Advisor.advise` would gain."""
-        dataset = self._dataset
-
-        corpora, (kept, texts) = dataset.train.corpora, dataset.kept
+        corpora, (kept, texts) = self._dataset.train.corpora, self._dataset.kept
 
         def advise(played: Played) -> np.ndarray:
             ids = np.array([corpora.action.ids[text] for text in texts.action])
@@ -125,6 +100,36 @@ class Teacher:
         tested, validated = estimate_gains(train.played, (test, self.validation), corpora, advise)
         whole = not validated.get("gain_replies")
         return tested | {"validation_gain": validated["gain"] if whole else None}
+
+
+class _Judge:
+    """Decides shares on the validation episodes, whose offered replies have the Q `[O]`."""
+
+    def __init__(self, talks: Talks, q: np.ndarray, groups: np.ndarray, discount: float) -> None:
+        self._talks, self._q, self._groups = talks, q, groups
+        self._truth = talks.episodes.returns_to_go(discount)
+
+    def share_of_q(self, advisor: Advisor) -> estimation.Estimate | None:
+        """Q earns a share only by what it says of the logged reply against others in its place."""
+        talks, episodes = self._talks, self._talks.episodes
+        values, units = advisor.values(talks, self._q), (talks.episode, self._groups[talks.episode])
+        ours, theirs = (
+            x[episodes.taken] - np.add.reduceat(x, episodes.first_action) / episodes.num_actions
+            for x in (values, self._q)
+        )
+        own = values[episodes.taken]
+        share, alone = (
+            estimation.blend(self._truth, start, own - ours + theirs, *units)
+            for start in (own, own - ours)
+        )
+        return share if share.effect and alone.if_clear(_RISK) else None
+
+    def shares_of_ending(self, advisor: Advisor, blind: ridge.Linear) -> np.ndarray:
+        """Returns `Advisor.shares`. `blind` is its ending as fitted without these episodes."""
+        talks, last = self._talks, self._talks.episodes.last
+        others = (x[talks.episodes.taken][last] for x in (advisor.values(talks, self._q), self._q))
+        parts = [np.ones(len(last)), blind(advisor.ending.features(talks, last)), *others]
+        return _stacked(np.stack(parts, 1), self._truth[last], self._groups)
 
 
 def _stacked(parts: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def _rows(logs: Logs, policy: Policy, advisor: Advisor, blames: bool) -> Iterato
         changes = np.where(talks.time, policy.config.discount * values - expected, values - mean)
         worst = np.lexsort((changes, talks.episode))[episodes.start]
         outcomes = episodes.reward[episodes.last].tolist()
-        predicted = advisor.last_rewards(talks, values, q).tolist()
+        predicted = advisor.last_rewards(talks, values, q)[0].tolist()
         for step, outcome, own in zip(worst.tolist(), outcomes, predicted, strict=True):
             turn = {
                 "fell_at_step": steps[done + step],

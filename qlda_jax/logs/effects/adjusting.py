@@ -3,7 +3,7 @@
 Axes: N steps, C cues, M targets.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import scipy.sparse
@@ -54,45 +54,57 @@ class Adjuster:
         self._common = np.concatenate(common)
 
     def residuals(
-        self,
-        steps: np.ndarray,
-        targets: np.ndarray,
-        known: np.ndarray | None = None,
-        others: np.ndarray | None = None,
+        self, steps: np.ndarray, targets: np.ndarray, known: np.ndarray | None = None
     ) -> np.ndarray:
-        """Returns what was not foretold of `targets` and `others`, at steps of whole episodes.
+        """Returns what was not foretold of `targets`; see `remover`."""
+        return self.remover(steps, targets, known)(targets)
+
+    def remover(
+        self, steps: np.ndarray, targets: np.ndarray, known: np.ndarray | None = None
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Returns what takes out of any columns all that was foretold, at steps of whole episodes.
 
         The first of `targets` `[len(steps), M]` is an outcome. Beside the common cues, those count
         that tell most about any target (double selection), and the columns of `known`.
         """
         cues, episode, groups = self._cues[steps], self.talks.episode[steps], self.groups[steps]
         timings = _timings(cues[:, : len(STEPS)], targets[:, 1:])
-        targets = (targets - targets.mean(0)).astype(np.float32)
+        spread = targets.var(0)
         sure = [self._covariates[episode] / _WEIGHT, *([] if known is None else [known])]
         chosen = np.arange(len(STEPS))
 
-        def left(columns: np.ndarray, common: np.ndarray) -> np.ndarray:
+        def fitted(common: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             own = cues[:, chosen].toarray()
             timed = (own[:, len(STEPS) :] * timing[:, None] for timing in timings)
             heavy = _WEIGHT * np.hstack([own, *timed, *sure], dtype=np.float32)
             features = np.hstack([heavy, cues[:, common].toarray()])
-            for owner in self._owners:  # One agent may both say a thing more, and do better.
-                _centre(features, owner[steps])
-                _centre(columns, owner[steps])
-            return estimation.residuals(features, columns, groups)
+            ridges = estimation.Foreteller(self._within_owners(features, steps), groups)
+
+            def remove(columns: np.ndarray) -> np.ndarray:
+                centred = (columns - columns.mean(0)).astype(np.float32, copy=False)
+                return ridges.residuals(self._within_owners(centred, steps))
+
+            return remove
 
         # An outcome is the same all through an episode, so its steps count as one.
         repeated = ((indicators(groups, self.num_groups).T.tocsr() @ cues) ** 2).sum(0)
         sizes = np.c_[repeated, np.tile(cues.sum(0)[:, None], targets.shape[1] - 1)].clip(1)
         for _ in range(2):
-            rest = left(targets.copy(), chosen[:0])
-            scores = (cues.T @ rest) ** 2 / sizes / (rest.var(0) + 1e-6 * targets.var(0) + 1e-30)
+            rest = fitted(chosen[:0])(targets)
+            scores = (cues.T @ rest) ** 2 / sizes / (rest.var(0) + 1e-6 * spread + 1e-30)
             best = np.argsort(-scores, 0)[: _MOST_TELLING // min(targets.shape[1], 10)]
             telling = best[np.take_along_axis(scores, best, 0) > _TELLING**2]
             if not len(np.setdiff1d(telling, chosen)):
                 break
             chosen = np.union1d(chosen, telling)
-        return left(targets if others is None else np.hstack([targets, others]), self._common)
+        return fitted(self._common)
+
+    def _within_owners(self, columns: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Centres in place. One agent may both say a thing more, and do better."""
+        for owner in (own[steps] for own in self._owners):
+            flags: scipy.sparse.csr_array = indicators(owner, owner.max() + 1)
+            columns -= (flags.T @ columns / flags.sum(0).clip(1)[:, None])[owner]
+        return columns
 
 
 def _timings(steps: scipy.sparse.csr_array, said: np.ndarray) -> list[np.ndarray]:
@@ -103,8 +115,3 @@ def _timings(steps: scipy.sparse.csr_array, said: np.ndarray) -> list[np.ndarray
     rates = steps @ (steps.T @ said / steps.sum(0).clip(1)[:, None])
     bound = [own / own.max() for own in rates.T if own.max() > 1.5 * own.mean()]
     return bound[:_MOST_TIMINGS]
-
-
-def _centre(columns: np.ndarray, owner: np.ndarray) -> None:
-    flags: scipy.sparse.csr_array = indicators(owner, owner.max() + 1)
-    columns -= (flags.T @ columns / flags.sum(0).clip(1)[:, None])[owner]

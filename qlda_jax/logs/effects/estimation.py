@@ -35,29 +35,36 @@ class Estimate(NamedTuple):
         return [self.effect - self.reach(0.025), self.effect + self.reach(0.025)]
 
 
-def residuals(features: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Returns what a ridge on `[N, F]`, fitted to other groups, leaves of `targets` `[N, M]`.
+class Foreteller:
+    """Ridges on features `[N, F]`, each fitted to other groups than those that it predicts."""
 
-    Both are in single precision, and are changed in place. Each target has its own penalty.
-    """
-    features -= features.mean(0, float).astype(np.float32)
-    targets -= targets.mean(0, float).astype(np.float32)
-    folds, grams, moments = ridge.folds_of(groups), [], []
-    for rows in folds:
-        grams.append((own := features[rows]).T @ own)
-        moments.append(own.T @ targets[rows])
-    errors, bases, total = np.zeros((len(_PENALTIES), targets.shape[1])), [], sum(moments)
-    for gram, moment in zip(grams, moments, strict=True):
-        sizes, basis = scipy.linalg.eigh(sum(grams) - gram, driver="evd")
-        sizes = sizes.clip(0)[:, None] + 1e-6 * sizes[-1]  # Below that is rounding.
-        bases.append((sizes, basis, rest := basis.T @ (total - moment)))
-        gram, moment = basis.T @ gram @ basis, basis.T @ moment
-        for error, penalty in zip(errors, _PENALTIES, strict=True):
-            weights = rest / (sizes + penalty)
-            error += np.sum(weights * (gram @ weights - 2 * moment), 0)
-    for rows, (sizes, basis, rest) in zip(folds, bases, strict=True):
-        targets[rows] -= features[rows] @ (basis @ (rest / (sizes + _PENALTIES[errors.argmin(0)])))
-    return targets
+    def __init__(self, features: np.ndarray, groups: np.ndarray) -> None:
+        """`features` are in single precision, and are changed in place."""
+        features -= features.mean(0, float).astype(np.float32)
+        self._folds = ridge.folds_of(groups)
+        self._parts = [features[rows] for rows in self._folds]
+        grams = [own.T @ own for own in self._parts]
+        total, self._bases = sum(grams), []
+        for gram in grams:
+            sizes, basis = scipy.linalg.eigh(total - gram, driver="evd")
+            sizes = sizes.clip(0)[:, None] + 1e-6 * sizes[-1]  # Below that is rounding.
+            self._bases.append((sizes, basis, basis.T @ gram @ basis))
+
+    def residuals(self, targets: np.ndarray) -> np.ndarray:
+        """Changes `targets` `[N, M]` into what the ridges leave. Each has its own penalty."""
+        targets -= targets.mean(0, float).astype(np.float32)
+        folds = list(zip(self._folds, self._parts, self._bases, strict=True))
+        moments = [own.T @ targets[rows] for rows, own, _ in folds]
+        errors, rests, total = np.zeros((len(_PENALTIES), targets.shape[1])), [], sum(moments)
+        for (sizes, basis, gram), moment in zip(self._bases, moments, strict=True):
+            rests.append(rest := basis.T @ (total - moment))
+            moment = basis.T @ moment
+            for error, penalty in zip(errors, _PENALTIES, strict=True):
+                weights = rest / (sizes + penalty)
+                error += np.sum(weights * (gram @ weights - 2 * moment), 0)
+        for (rows, own, (sizes, basis, _)), rest in zip(folds, rests, strict=True):
+            targets[rows] -= own @ (basis @ (rest / (sizes + _PENALTIES[errors.argmin(0)])))
+        return targets
 
 
 def slope(

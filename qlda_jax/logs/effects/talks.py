@@ -43,15 +43,24 @@ class Talks:
       ids: For each side `[N]`, the text of each step.
     """
 
-    def __init__(self, played: Played, corpora: Sides[Corpus]) -> None:
+    def __init__(
+        self, played: Played, corpora: Sides[Corpus], grams: Sides[Grams] | None = None
+    ) -> None:
         self.played, self.corpora = played, corpora
         self.episodes, self.texts = episodes, _ = played
         self.episode, self.time = episodes.episode, episodes.time
         self.ids = Sides(episodes.observation, episodes.chosen)
-        self.grams = Sides(*map(Grams.of, corpora, self.texts))
+        self.grams = grams or Sides(*map(Grams.of, corpora, self.texts))
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def of_part(self, played: Played) -> Talks:
+        """Returns other episodes. If these have all their texts, those are not read again."""
+        known = Sides(*({text: row for row, text in enumerate(own)} for own in self.texts))
+        if not (rows := rows_of(played.texts, known)):
+            return Talks(played, self.corpora)
+        return Talks(played, self.corpora, Sides(*map(_rows, self.grams, rows)))
 
     @functools.cached_property
     def digests(self) -> Sides[np.ndarray]:
@@ -137,6 +146,21 @@ class Talks:
         """Returns `[O, len(keys)]`, 1 where an offered reply has a gram and its step the cue."""
         episodes = self.episodes
         return self.before(keys)[episodes.offered_at] * self.has(1, codes)[episodes.actions]
+
+
+def rows_of(texts: Sides[list[str]], known: Sides[dict[str, int]]) -> Sides[np.ndarray] | None:
+    """Returns the numbers under which texts are known, if they all are."""
+    try:
+        sides = zip(texts, known, strict=True)
+        return Sides(*(np.fromiter(map(ids.__getitem__, own), np.int32) for own, ids in sides))
+    except KeyError:
+        return None
+
+
+def _rows(grams: Grams, rows: np.ndarray) -> Grams:
+    counts = grams.counts[rows]
+    used = np.flatnonzero(np.bincount(counts.indices))
+    return Grams(grams.codes[used], counts[:, used])
 
 
 def spans_of(keys: np.ndarray) -> list[slice]:
