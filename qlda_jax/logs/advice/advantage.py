@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 import scipy.special
 from scipy.sparse import csr_array
 
@@ -19,7 +18,7 @@ from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.adjusting import Adjuster
 from qlda_jax.logs.effects.search import Finding, keys_and_codes
 from qlda_jax.logs.effects.talks import ALWAYS, Talks
-from qlda_jax.text.grams import indicators, matches, mixed
+from qlda_jax.text.grams import indicators, mixed
 
 _MOST_GRAMS, _MOST_PAIRS = 500, 300  # That get a weight.
 _PENALTIES = (1e12, 3e3, 1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)
@@ -48,9 +47,9 @@ class Terms(NamedTuple):
     @property
     def weighed(self) -> np.ndarray:
         """The columns that get a weight."""
-        ends = np.cumsum([len(self.cues), len(self.grams), len(self.pairs)])
-        first = np.arange(min(ends[1], ends[0] + _MOST_GRAMS))
-        return np.append(first, np.arange(ends[1], ends[2])[:_MOST_PAIRS])
+        first = np.arange(len(self.cues) + min(len(self.grams), _MOST_GRAMS))
+        pairs = np.arange(min(len(self.pairs), _MOST_PAIRS)) + len(self.cues) + len(self.grams)
+        return np.concatenate([first, pairs])
 
     def tried(self, terms: csr_array) -> np.ndarray:
         """Returns whether replies with `terms` `[O, F]` often answered this very text."""
@@ -58,10 +57,9 @@ class Terms(NamedTuple):
 
     def __call__(self, talks: Talks) -> csr_array:
         """Returns `[O, F]`, 1 where an offered reply has a term."""
-        said = talks.has(1, np.append(self.phrases, self.grams))[talks.episodes.actions]
-        found = talks.before(self.cues)[talks.episodes.offered_at] * said[:, : len(self.cues)]
-        blocks = [found, said[:, len(self.cues) :], matches(_pairs(talks), self.pairs)]
-        return scipy.sparse.hstack(blocks, "csr")
+        found, said = talks.said_after(self.cues, self.phrases), talks.has(1, self.grams)
+        pairs = talks.matches(_pairs(talks), self.pairs)
+        return talks.beside([found, said[talks.episodes.actions], pairs])
 
 
 class Advantage(NamedTuple):
@@ -86,47 +84,55 @@ class Advantage(NamedTuple):
         """Returns what the findings alone add."""
         return terms[:, : len(self.terms.cues)] @ self.weights[: len(self.terms.cues)]
 
-    def reaches(
-        self, terms: csr_array, q: np.ndarray, rivals: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def reach(
+        self, terms: csr_array, q: np.ndarray, rivals: np.ndarray, hidden: bool = True
+    ) -> np.ndarray:
         """Returns half the width of the 95% interval for each reply's margin over its rival.
 
-        The first figure is for the weights alone. The second also supposes that one of the terms
+        It allows for the weights' errors. With `hidden`, it also supposes that one of the terms
         by which the replies differ has an effect of its own, which shrinking has hidden.
         """
-        changes, tried = terms - terms[rivals], self.terms.tried(terms)
-        fitted = np.mean((changes[:, self.terms.weighed] @ self.draws) ** 2, 1)
-        fitted += (self.share_error * (q - q[rivals])) ** 2
-        total = abs(changes) @ self.odds
-        hidden = abs(changes) @ (self.odds * self.lack) / np.where(total, total, 1)
-        hidden = np.where(total, hidden, self.unseen) + self.varying * ~(tried & tried[rivals])
-        both = np.sqrt([fitted, fitted + hidden])
-        return tuple(scipy.special.stdtrit(self.freedom, 0.975) * both)
+        changes = terms - terms[rivals]
+        variance = np.mean((changes[:, self.terms.weighed] @ self.draws) ** 2, 1)
+        variance += (self.share_error * (q - q[rivals])) ** 2
+        if hidden:
+            differ, tried = abs(changes).astype(float), self.terms.tried(terms)
+            total = differ @ self.odds
+            lack = differ @ (self.odds * self.lack) / np.where(total, total, 1)
+            lack = np.where(total, lack, self.unseen) + self.varying * ~(tried & tried[rivals])
+            variance = variance + lack
+        return scipy.special.stdtrit(self.freedom, 0.975) * np.sqrt(variance, dtype=float)
 
 
 class Fitting:
-    """Residuals of the outcome, of Q and of the terms, from which an advantage is fitted."""
+    """Residuals of the outcome and of the terms, from which an advantage is fitted.
 
-    def __init__(self, adjuster: Adjuster, findings: Sequence[Finding], q: np.ndarray) -> None:
-        """`q` `[N]` is that of the logged replies."""
+    Attributes:
+      has: `[N, F]`, the terms of the logged replies.
+    """
+
+    def __init__(self, adjuster: Adjuster, findings: Sequence[Finding]) -> None:
         talks, self._groups = adjuster.talks, adjuster.groups
         self._terms = terms = Terms.of(talks, findings)
-        self._has, self._episode = terms(talks)[talks.episodes.taken], talks.episode
-        dense, count = self._has[:, terms.weighed].toarray(), len(findings)
-        left = adjuster.residuals(
+        self.has, self._episode = terms(talks)[talks.episodes.taken], talks.episode
+        dense, count = self.has[:, terms.weighed].toarray(), len(findings)
+        self._remove = adjuster.remover(
             np.arange(len(talks)),
             np.c_[adjuster.returns, dense[:, :count]],
             talks.before(terms.cues).toarray(),
-            np.c_[dense[:, count:], (q - q.mean()).astype(np.float32)],
         )
-        self._outcome, self._said, self._q = left[:, 0], left[:, 1:-1], left[:, -1]
+        self._outcome, self._said = (
+            self._remove(adjuster.returns[:, None])[:, 0],
+            self._remove(dense),
+        )
         self._folds = ridge.folds_of(self._groups)
         self._grams = [((own := self._said[rows]).T @ own).astype(float) for rows in self._folds]
         self._least = 1e-3 * adjuster.returns.std() or 1e-9
 
-    def fit(self, share: float = 0.0, share_error: float = 0.0) -> Advantage:
-        """Fits the terms to what a share of Q leaves."""
-        said, outcome, gram = self._said, self._outcome - share * self._q, sum(self._grams)
+    def fit(self, q: np.ndarray, share: float = 0.0, share_error: float = 0.0) -> Advantage:
+        """Fits the terms to what a share of the logged replies' Q `[N]` leaves."""
+        shared = share and share * self._remove(q[:, None])[:, 0]
+        said, outcome, gram = self._said, self._outcome - shared, sum(self._grams)
         penalty, num_groups = self._penalty(outcome), int(self._groups.max()) + 1
         own = ridge.solve(gram, outcome @ said, penalty)
         own *= penalty < _PENALTIES[0]
@@ -135,18 +141,18 @@ class Fitting:
         signs = rng.choice(np.float32([-1, 1]), (num_groups, _NUM_DRAWS))[self._groups]
         prior = spread * np.sqrt(penalty)[:, None] * rng.normal(size=(len(own), _NUM_DRAWS))
         draws = ridge.solve(gram, said.T @ (signs * left[:, None]) + prior, penalty)
-        terms, weighed, weights = self._terms, self._terms.weighed, np.zeros(self._has.shape[1])
+        terms, weighed, weights = self._terms, self._terms.weighed, np.zeros(self.has.shape[1])
         weights[weighed] = own
-        sums, sizes = left @ self._has, self._has.sum(0)
+        sums, sizes = left @ self.has, self.has.sum(0)
         sums[weighed], sizes[weighed] = left @ said, np.minimum(sizes[weighed], np.diag(gram))
         # Uses in one group tell less than as many in different ones.
-        by_group = indicators(self._groups, num_groups).T.tocsr() @ self._has
+        by_group = indicators(self._groups, num_groups).T.tocsr() @ self.has
         repeats = (by_group**2).sum(0) / by_group.sum(0).clip(1)
         odds, lack = _single_effects(sums / spread / repeats.clip(1), sizes / repeats.clip(1))
         unseen = float(np.sum(_CHANCES * _SIZES**2))
         plain = np.r_[terms.cues == ALWAYS, np.ones(len(terms.grams)), np.zeros(len(terms.pairs))]
-        varying = np.var(said @ (own * (1 - plain[weighed])).astype(np.float32) + share * self._q)
-        varying *= terms.tried(self._has).mean()
+        varying = np.var(said @ (own * (1 - plain[weighed])).astype(np.float32) + shared)
+        varying *= terms.tried(self.has).mean()
         doubts = (
             draws.astype(np.float32),
             odds,
