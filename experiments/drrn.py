@@ -35,7 +35,6 @@ def compare() -> None:
             "Bundled story": stories.bundled(range(5), **agent),
             "Saving John, 200 episodes": stories.saving_john(range(5), **agent),
             "Machine of Death, 1,000 episodes": machine_of_death.short_runs(range(5), **agent),
-            "Easy TWC, 500 episodes": express.runs_of("Easy twc", range(5), **agent),
         }
 
     both = games(), games(**tuning.DRRN)

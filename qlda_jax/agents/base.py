@@ -68,7 +68,7 @@ class Agent(abc.ABC):
     def q_values(self, params: Params, memory: Memory, view: Any) -> tuple[jax.Array, Any]:
         """Returns Q `[A]`, and whatever `remember` needs. Padded actions may get any finite Q."""
 
-    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+    def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
         """Returns more parameters, among them `cues`: a table of vectors for each side."""
         raise NotImplementedError
 
@@ -114,9 +114,9 @@ def init_params(
 ) -> Params:
     """Returns an agent's first parameters, with those for cues if there is room for any."""
     params = agent.init(key, num_words, num_actions)
-    return (
-        params | agent.init_cues(jax.random.fold_in(key, 2), num_cues) if any(num_cues) else params
-    )
+    if any(num_cues):
+        params |= agent.init_cues(jax.random.fold_in(key, 2), num_words, num_cues)
+    return params
 
 
 def read(

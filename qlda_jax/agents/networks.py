@@ -77,7 +77,7 @@ class Drrn(DrrnSettings, _Network):
         observation, actions = map(self._hidden, params["layers"], inputs)
         return _dot(actions, observation), None
 
-    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+    def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
         return {"cues": cue_tables(key, num_cues, self.num_topics)}
 
     def cued_values(self, params: Params, memory: Memory, view: Sides, cues: Sides) -> tuple:

@@ -9,7 +9,7 @@ from qlda_jax.agents.base import Agent, Params, View
 from qlda_jax.agents.cues import cue_tables
 from qlda_jax.agents.history import repeat_tables, weigh_repeats
 from qlda_jax.agents.settings import QLdaSettings
-from qlda_jax.text.bags import Sides
+from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
 
 _MIN_ALPHA = 1e-6  # The ε of equation 2.
@@ -27,6 +27,7 @@ class QLda(QLdaSettings, Agent):
       repeats: What each count of `History.repeats` adds to α.
       cues: A vector `[H]` for each cue of a passage and of an action, if any are read.
       gates: `[S, H]`, the same for each observation topic.
+      voices: With those, `[V]`: how much each word of a passage counts. Boilerplate counts little.
 
     W_AS and W_AA start as `initial_chain` times the identity. At W = 0, the gradient of a memory
     that must last several steps is 0 too. Actions are short, so their θ carries it best.
@@ -72,7 +73,8 @@ class QLda(QLdaSettings, Agent):
         return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.topic_counts))
 
     def look_up(self, params: Params, view: View) -> Sides[Evidence]:
-        return Sides(*map(evidence_of, params["topics"], (view.observation, view.actions)))
+        texts = (voiced(params, view.observation), view.actions)
+        return Sides(*map(evidence_of, params["topics"], texts))
 
     def with_repeats(self, params: Params, memory: Sides, repeats: Sides) -> Sides[jax.Array]:
         shifts = weigh_repeats(params, repeats)
@@ -88,10 +90,14 @@ class QLda(QLdaSettings, Agent):
         q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
         return q, Sides(observation, actions)
 
-    def init_cues(self, key: jax.Array, num_cues: Sides[int]) -> Params:
+    def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
         keys = jax.random.split(key)
         gates = 0.3 * jax.random.normal(keys[0], (self.num_topics, _CUE_WIDTH))
-        return {"cues": cue_tables(keys[1], num_cues, _CUE_WIDTH), "gates": gates.at[:, 0].set(0)}
+        return {
+            "cues": cue_tables(keys[1], num_cues, _CUE_WIDTH),
+            "gates": gates.at[:, 0].set(0),
+            "voices": jnp.ones(num_words.observation),
+        }
 
     def cued_values(
         self, params: Params, memory: Sides, view: Sides[Evidence], cues: Sides[jax.Array]
@@ -118,3 +124,10 @@ class QLda(QLdaSettings, Agent):
             return jnp.zeros(())
         logs = [jnp.log(jnp.where(topics > 0, topics, 1)).sum() for topics in params["topics"]]
         return (1 - self.topic_prior) * (logs[0] + logs[1])
+
+
+def voiced(params: Params, passage: Bag) -> Bag:
+    """Returns passages with their words counted as the agent counts them."""
+    if "voices" not in params:
+        return passage
+    return Bag(passage.words, passage.counts * jnp.asarray(params["voices"])[passage.words])

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from qlda_jax.agents.base import Agent, Memory, Params
-from qlda_jax.agents.qlda import QLda
+from qlda_jax.agents.qlda import QLda, voiced
 from qlda_jax.envs.arrays import luck_of
 from qlda_jax.learners.base import Experience, Learner, is_off
 from qlda_jax.learners.settings import LearnerSettings
@@ -18,6 +18,7 @@ from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics import fitting
 from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 
+_VOICE_RATE = 0.2
 # Of the parameters, a memory and a chunk's number: the loss, with the next memory and a tally.
 ChunkLoss = Callable[[Params, Memory, jax.Array], tuple[jax.Array, tuple[Memory, jax.Array]]]
 
@@ -56,9 +57,12 @@ class GradientLearner(LearnerSettings, Learner):
         return {side: rate for side, rate in rates if not is_off(rate)}
 
     def word_pull(
-        self, agent: Any, params: Params, experience: Experience
+        self, agent: Any, params: Params, experience: Experience, variety: Any = 0.0
     ) -> Callable[..., Params]:
-        """Returns a function of parameters, a factor and a key, which fits Φ to the texts met."""
+        """Returns a function of parameters, a factor and a key, which fits Φ to the texts met.
+
+        With the `variety` of the passages, words that most of them have lose their voice.
+        """
         rates, bags, met = self.word_rates(agent), experience.texts.bags, experience.met
         weights = {
             side: _word_weights(
@@ -71,6 +75,11 @@ class GradientLearner(LearnerSettings, Learner):
             for side, rate in rates.items():
                 topics, own = params["topics"][side], weights[side]
                 texts = _sample(bags[side], met[side], key)
+                if "voices" in params and not side:
+                    wanted = 1 - variety * (1 - own.voice**2) * (own.mass > 0)
+                    voices = params["voices"] + _VOICE_RATE * factor * (wanted - params["voices"])
+                    params = params | {"voices": voices}
+                    texts = voiced(params, texts)
                 topics = fitting.fit_words(agent.inference, topics, texts, own, rate * factor)
                 params = with_topics(params, side, topics)
             return params
@@ -102,6 +111,7 @@ class GradientLearner(LearnerSettings, Learner):
             optax.add_decayed_weights(jnp.asarray(self.cue_decay)),
             optax.scale(-self.cue_rate * factor),
         )
+        groups["voices"] = optax.set_to_zero()
         labels = {name: name if name in groups else "network" for name in params}
         return optax.partition({label: groups[label] for label in labels.values()}, labels)
 

@@ -11,7 +11,7 @@ from qlda_jax.data.episodes import Steps
 from qlda_jax.learners.replay import locate
 from qlda_jax.learners.texts import Texts
 
-_BLOCK = 16  # Actions that are read with one copy of their passage.
+BLOCK = 16  # Actions that are read with one copy of their passage.
 _BLOCKS_AT_ONCE = 64
 
 
@@ -19,7 +19,7 @@ def all_values(
     agent: Agent, params: Params, state: AgentState, texts: Texts, steps: Steps
 ) -> tuple[jax.Array, AgentState]:
     """Returns Q `[T, B, A]`, -inf for padding, and the states `[T, B]` that meet the steps."""
-    packs = agent.independent_actions and steps.actions.shape[-1] > 2 * _BLOCK
+    packs = agent.independent_actions and steps.actions.shape[-1] > 2 * BLOCK
     actions, choice = steps.actions, steps.choice
     if packs:  # Memory needs only the actions that were taken.
         actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
@@ -41,8 +41,8 @@ def _in_blocks(
 ) -> jax.Array:
     """Returns Q `[N, A]`, reading only the blocks that have an action."""
     num_steps, width = actions.shape
-    blocks = jnp.pad(actions, ((0, 0), (0, -width % _BLOCK)), constant_values=-1)
-    blocks = blocks.reshape(num_steps, -1, _BLOCK)
+    blocks = jnp.pad(actions, ((0, 0), (0, -width % BLOCK)), constant_values=-1)
+    blocks = blocks.reshape(num_steps, -1, BLOCK)
     counts = jnp.max((1 + jnp.arange(blocks.shape[1])) * jnp.any(blocks >= 0, 2), 1)
 
     def values(step: jax.Array, block: jax.Array) -> jax.Array:

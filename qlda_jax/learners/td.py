@@ -19,11 +19,10 @@ from qlda_jax.learners.acting import Exploration
 from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
 from qlda_jax.learners.descent import GradientLearner, gradient_through_time
 from qlda_jax.learners.graph import Graph, Idling
-from qlda_jax.learners.outlook import Outlook
 from qlda_jax.learners.packing import all_values
 from qlda_jax.learners.replay import ReplayBuffer, locate
 from qlda_jax.learners.settings import TdSettings
-from qlda_jax.learners.targets import lane_targets
+from qlda_jax.learners.targets import Outlook, lane_targets
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag
 
@@ -110,14 +109,14 @@ class QLearning(TdSettings, GradientLearner):
     ) -> Learned:
         buffer, texts, num_passes = experience.episodes, experience.texts, self.passes_per_replay
         graph = Graph(buffer, texts, experience.replay)
-        outlook = Outlook.of(self, buffer, experience.lent_scale, graph.variety())
+        outlook = Outlook.of(self, buffer, experience.lent_scale, variety := graph.variety())
         self = dataclasses.replace(self, discount=outlook.discount)
         idling = (
             None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)
         )
         importance = jnp.maximum(graph.visits, 1) ** -self.rarity_weight
         sampler = Sampler(buffer, importance[graph.slot], outlook.scale)
-        pull = self.word_pull(agent, params, experience)
+        pull = self.word_pull(agent, params, experience, variety)
         keys = jax.random.split(key, (num_passes + 1, 2))
         if self.window:
             run_pass = self._on_windows(agent, sampler, keys[-1, 0])

@@ -13,11 +13,10 @@ from qlda_jax.learners.replay import Capacity
 from qlda_jax.learners.texts import Occurrences
 from qlda_jax.runs.games.notes import reread
 from qlda_jax.runs.snapshot import Snapshot
-from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.bags import Sides
 from qlda_jax.text.cues.bank import MOST_CUES, CueBank
 
 _LEAST_EPISODES = 2  # Of one round, in which a cue must come up to be learned.
-_LEAST_GROUPS = 2**15
 
 
 class ReplayCues:
@@ -58,8 +57,11 @@ class ReplayCues:
 
 
 def _room(num_groups: int, num_texts: int) -> int:
-    """Groups get room with the replay buffer, since each new size is compiled."""
-    return capacity(num_groups, max(_LEAST_GROUPS, num_texts // 8))
+    """Groups get room with the replay buffer, and then fourfold, since each size is compiled."""
+    room = num_texts // 4
+    while room < num_groups:
+        room *= 4
+    return room
 
 
 def _padded(x: np.ndarray, size: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from qlda_jax.envs.lockstep import Transcript, play_episodes, random_chooser
 from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.learners.graph import Novelty
+from qlda_jax.learners.packing import BLOCK
 from qlda_jax.runs.games.notes import Notes, view_cues
 from qlda_jax.runs.games.players import Player, Sample
 from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at
@@ -78,6 +79,8 @@ class HostPlayer(Player):
         snapshot, num_lanes = self.snapshot, self.config.num_copies
         actor = Actor(self.agent, params or snapshot.policy_params)
         states, num_actions = initial_states(self.agent, num_lanes), snapshot.sizes.num_actions
+        if self.agent.independent_actions:  # Room for learning would only be padding here.
+            num_actions = min(num_actions, 2 * BLOCK)
         reads_cues = any(snapshot.sizes.num_cues)
         if reads_cues and not notes:
             notes = Notes(CueBank(snapshot.cues), snapshot.corpora.action.tokenizer)

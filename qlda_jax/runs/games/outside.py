@@ -10,6 +10,7 @@ from qlda_jax._util.compiling import Compiled, Stopwatch, compiled
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.graph import Graph, Novelty
+from qlda_jax.learners.packing import BLOCK
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.learners.texts import Texts
 from qlda_jax.runs.games.cues import ReplayCues
@@ -118,6 +119,8 @@ class OutsideTrainer(GameTrainer):
             Sides(*map(len, corpora)), snapshot.num_known, widths, episodes.num_actions.max()
         )
         sizes = jax.tree.map(_grown, needed, old)
+        if self.learning.agent.independent_actions:
+            sizes = sizes._replace(num_actions=_action_room(needed.num_actions, old.num_actions))
         if self._cues:
             sizes = sizes._replace(num_cues=Sides(*map(_cue_room, snapshot.cues, old.num_cues)))
         sizes = sizes._replace(num_texts=Sides(*map(_ample, needed.num_texts, old.num_texts)))
@@ -143,7 +146,7 @@ class OutsideTrainer(GameTrainer):
             room = np.multiply(needed, 2 if on_policy else ahead)
             if not on_policy:  # Episodes grow longer as the agent learns to survive.
                 steps = config.num_replays * config.episodes_per_replay * (self.game.max_steps + 1)
-                likely = np.minimum([steps, steps * sizes.num_actions // 2], _LIKELY_ROOM)
+                likely = np.minimum([steps, steps * episodes.num_actions.max()], _LIKELY_ROOM)
                 room = np.maximum(room, likely)
             self._capacity = Capacity._make([0, *(capacity(int(n), 2**14) for n in room)])
         # Draws depend on this size, so it does not depend on when the run was resumed.
@@ -179,8 +182,15 @@ def _grown(needed: int, size: int) -> int:
 
 
 def _ample(needed: int, size: int) -> int:
-    """Room for texts costs far less than compiling again, so it grows eightfold while small."""
-    return size if needed <= size else capacity(needed, max(2 * size, min(8 * size, 2**15)))
+    """Room for texts costs far less than compiling again. A game with this many has many more."""
+    return size if needed <= size else capacity(needed, max(2 * size, 2**15))
+
+
+def _action_room(needed: int, size: int) -> int:
+    """Past a few actions, the learner skips the padding, so room for more is nearly free."""
+    if needed <= size or needed <= BLOCK:
+        return _grown(needed, size)
+    return capacity(2 * int(needed), BLOCK)
 
 
 def _cue_room(known: Sequence[str], size: int) -> int:

@@ -14,7 +14,7 @@ from qlda_jax.text.cues.matching import Cues
 from qlda_jax.text.cues.reader import NUM_GROUPS, StepCues
 
 WIDTHS = Sides(128, 48)  # The most known cues of a group that an agent reads.
-MOST_CUES = 2**15  # Of one side.
+MOST_CUES = 2**14  # Of one side.
 NO_CUE = 0  # The row of padding and of unknown cues. It is never read.
 _GROUPS_AT_ONCE = 2**14
 

@@ -114,7 +114,7 @@ def match(action: str, sentence: str) -> Match:
         gist = kind, " ".join([f"{heading}:"] * bool(heading) + around)
         main.append(f"{kind} | {beside[-1 if heading else 0]}")
         near += [f"{form} | {where}" for form in (kind, frame) for where in beside]
-        if start or len(said) == 1 or stop > 1:  # A shared verb alone says little.
+        if start or len(said) <= 2 or stop > 1:  # The first of many words says little alone.
             wider = [f'after "{" ".join(before[-2:])}"'] * (len(before) > 1)
             near += [kind, *(f"{kind} | {where}" for where in wider)]
             near += [f"{blind} | {where}" for where in beside]

@@ -51,7 +51,7 @@ class Reader:
         self._written: dict[str, str] = {}
         self._first_read: dict[str, int] = {}
         self._last_read: dict[str, int] = {}  # Of those not forgotten; the newest are last.
-        self._newest: dict[str, str] = {}  # Of the sentences that open alike.
+        self._replaced: set[str] = set()  # Since last read, by a sentence that opens alike.
         self._mentions: dict[str, tuple[tuple[str, str], ...]] = {}  # Contexts and sentences.
         self._matched: dict[str, _Matched] = {}
         # By action, and by action with its present matches: the times at which it was taken.
@@ -68,9 +68,12 @@ class Reader:
         """Goes on to the next passage."""
         now, self._time = m.sentences_of(self.tokenizer, passage), self._time + 1
         changed, last = {*now.keys() ^ self._now.keys()}, self._last_read
-        for sentence in [own for own in now if own not in self._now]:
-            changed.add(self._newest.get(opening := m.opening_of(sentence), sentence))
-            self._newest[opening] = sentence
+        new = [own for own in now if own not in self._now]
+        openings = set(map(m.opening_of, new))
+        replaced = {own for own in last if m.opening_of(own) in openings} - self._replaced
+        changed |= (replaced := replaced - now.keys())
+        self._replaced = (self._replaced | replaced) - now.keys()
+        for sentence in new:
             if sentence not in self._written:
                 self._written[sentence], self._first_read[sentence] = now[sentence], self._time
                 for phrase, context in m.phrases_of(sentence):
@@ -168,7 +171,7 @@ class Reader:
         notes = [
             f"{cue} | since replaced"
             for own in earlier
-            if self._first_read[self._newest[m.opening_of(own)]] > self._last_read[own]
+            if own in self._replaced
             for cue in m.match(action, own).main
         ]
         phrases = [(phrase, own) for own in now for phrase in _leads(action, own)]

@@ -21,7 +21,7 @@ from qlda_jax.text.tokens import Tokenizer
 _SLOTS = 32  # The bits of a mask.
 _MOST_PAIRS = 2**25  # Of a passage and an action: 128 MiB.
 _MOST_MATCHES = 200_000  # Of an action and a sentence, which the host must go through.
-_LEAST_THINGS = 6
+_LEAST_THINGS = 4
 
 
 class CueTable(NamedTuple):
@@ -100,24 +100,24 @@ class GameCues:
         """Returns the cues that can say more than a game's words do.
 
         Those are the word order of texts that have the same words, and the matches that hold for
-        many things. Each action has room for the most general of its matches.
+        several things in one frame, such as `take _`. Each action has room for the most general.
         """
-        bags = Sides([" ".join(own) for own in self._passages], self._actions)
-        known = Sides(
-            *(sorted(set(_contrasts(*side))) for side in zip(bags, self._order, strict=True))
-        )
+        texts = Sides([" ".join(own) for own in self._passages], self._actions)
+        known = Sides(*(sorted({*own}) for own in map(_contrasts, texts, self._order)))
         things, users = collections.defaultdict(set), collections.defaultdict(set)
-        for place, (action, sentences) in enumerate(
-            zip(self._actions, self._matched or (), strict=False)
-        ):
+        for place, sentences in enumerate(self._matched or ()):
+            action = self._actions[place]
             for found in (m.match(action, sentence) for sentence in sentences):
-                for cue in (*found.main, *found.near, *found.far):
-                    if '"' in cue and (cue[0] not in "_…" or " " not in action):
-                        things[cue].add(found.words[-1])
-                        users[cue].add(place)
+                for cue in (cue for tier in found[1:4] for cue in tier if '"' in cue):
+                    users[cue].add(place)
+                    for thing in found.words:
+                        things[cue, action.replace(thing, "_")].add(thing)
+        counts = {
+            cue: len(own) for (cue, _), own in sorted(things.items(), key=lambda x: len(x[1]))
+        }
         filled = np.zeros(len(self._actions), int)
-        for cue in sorted(things, key=lambda cue: (-len(things[cue]), cue)):
-            if len(things[cue]) >= _LEAST_THINGS and filled[own := list(users[cue])].max() < _SLOTS:
+        for cue in sorted(counts, key=lambda cue: (-counts[cue], cue.startswith("…"), cue)):
+            if counts[cue] >= _LEAST_THINGS and filled[own := list(users[cue])].max() < _SLOTS:
                 filled[own] += 1
                 known.action.extend((m.MATCH + cue, m.EARLIER + cue))
         return Sides(*(own[: MOST_CUES - 1] for own in known))
