@@ -4,11 +4,18 @@ python -m experiments.errands
 """
 
 import random
+from typing import Any
 
+import numpy as np
 from absl import app
 
+import qlda_jax
 from experiments import harness
 from qlda_jax import Turn
+from qlda_jax._util.files import read_json
+from qlda_jax.runs.directory import RunDirectory
+
+_SETTINGS = {"episodes_per_replay": 50, "num_replays": 8, "curve_share": 0}
 
 
 class Errand:
@@ -85,23 +92,64 @@ class Rounds(Errand):
         return [[f"The king wants the {right}."], [f"A child sings about the {wrong}."]]
 
 
+class Noise(Now):
+    """Reward is a coin's toss, whatever is taken."""
+
+    def reset(self, seed: int) -> Turn:
+        self._lucky = random.Random(~seed).random() < 0.5
+        return super().reset(seed)
+
+    reset_test = reset
+
+    def step(self, index: int) -> Turn:
+        return Turn("Done.", [], 1.0 if self._lucky else -1.0)
+
+
+def deletions(game: Errand, policy: qlda_jax.Policy, count: int = 100) -> list[int]:
+    """Counts last choices with a match named, and those that editing the passages then changes.
+
+    The named words are deleted from the named sentences, or else from another that has a match.
+    """
+    tally = [0, 0, 0]
+    for seed in range(count):
+        policy.reset()
+        turn, steps = game.reset_test(seed), []
+        while turn.actions:
+            matches = policy.explain(*turn[:2]).matches
+            steps.append((turn, policy.act(*turn[:2])))
+            turn = game.step(steps[-1][1])
+        if named := [own for own in matches if own.decisive]:
+            others = [own for own in matches if not own.decisive][-len(named) :]
+            changed = (_is_changed(policy, steps, own) for own in (named, others))
+            tally = [n + more for n, more in zip(tally, (1, *changed), strict=True)]
+    return tally
+
+
+def _is_changed(policy: qlda_jax.Policy, steps: list[tuple[Turn, int]], matches: list[Any]) -> bool:
+    policy.reset()
+    for (text, actions, *_), choice in steps:
+        for own in matches:
+            text = text.replace(own.sentence, own.sentence.replace(own.words, ""))
+        advice = policy.advise(text, actions)
+        policy.act(text, actions, choice)
+    return advice != choice
+
+
 def main(_: list[str]) -> None:
-    agents = {"Q-LDA": ({}, range(3)), "Without cues": ({"cues": False}, range(1))}
-    settings = {"episodes_per_replay": 50, "probe_share": 0, "curve_share": 0}
-    groups = {
-        game: [
-            harness.seeds_of(name, f"python:experiments.errands:{name}", seeds, **settings, **own)
-            for own, seeds in agents.values()
-        ]
-        for game in Errand.__subclasses__()
-        for name in [game.__name__]
-    }
-    harness.finish(runs for row in groups.values() for runs in row)
-    rows = (
-        (game.__doc__, *(harness.each(harness.scores(runs), 2) for runs in row))
-        for game, row in groups.items()
-    )
-    harness.print_table(["Game", *agents], rows)
+    rows = []
+    for game in (Now, Speaker, Sentence, Rounds, Noise):
+        name = f"python:experiments.errands:{game.__name__}"
+        seeds = range(10 if game is Noise else 3)
+        runs = harness.seeds_of(game.__name__, name, seeds, **_SETTINGS)
+        plain = harness.seeds_of(game.__name__, name, seeds[:1], cues=False, **_SETTINGS)
+        harness.finish([runs, plain])
+        rules = [read_json(RunDirectory(run.workdir).probe).get("rules", []) for run in runs]
+        tally = np.sum([deletions(game(), qlda_jax.load(run.workdir)) for run in runs[:3]], 0)
+        scores = (harness.each(harness.scores(own), 2) for own in (runs, plain))
+        told = "; ".join(f"{r['action']} / {r['said']} {r['effect']:+.2f}" for r in rules[0])
+        rows.append((game.__doc__, *scores, *tally, list(map(len, rules)), told))
+    header = ["Game", "Q-LDA", "Without cues", "Named", "Changed", "By others", "Rules", "Seed 0's"]
+    harness.print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics import fitting
 from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 
+_CUE_FLOOR = 0.1  # Without it, a rare cue would learn its few steps by heart.
 _VOICE_RATE = 0.2
+
 # Of the parameters, a memory and a chunk's number: the loss, with the next memory and a tally.
 ChunkLoss = Callable[[Params, Memory, jax.Array], tuple[jax.Array, tuple[Memory, jax.Array]]]
 
@@ -105,13 +107,10 @@ class GradientLearner(LearnerSettings, Learner):
                 ("network", nothing, self.network_rate, nothing),
             )
         }
-        # Without the floor, a rare cue would learn its few steps by heart.
-        groups["cues"] = groups["gates"] = optax.chain(
-            optax.scale_by_adam(eps=self.cue_floor),
-            optax.add_decayed_weights(jnp.asarray(self.cue_decay)),
-            optax.scale(-self.cue_rate * factor),
-        )
-        groups["voices"] = optax.set_to_zero()
+        if isinstance(params.get("cues"), Sides):  # Another agent may have its own use for these.
+            scaled = optax.scale_by_adam(eps=_CUE_FLOOR), optax.scale(-self.cue_rate * factor)
+            groups["cues"] = groups["gates"] = optax.chain(*scaled)
+            groups["voices"] = optax.set_to_zero()
         labels = {name: name if name in groups else "network" for name in params}
         return optax.partition({label: groups[label] for label in labels.values()}, labels)
 

@@ -17,8 +17,6 @@ class OptimizerSettings:
     chain_rate: float = setting(0.01, "Learning rate of W; 0 keeps W at 0, for no memory.")
     repeat_rate: float = setting(0.003, "Learning rate of what an agent makes of repeats.")
     cue_rate: float = setting(0.0005, "Learning rate of what an agent makes of cues.")
-    cue_floor: float = setting(0.1, "Gradients of a cue that are smaller than this move it less.")
-    cue_decay: float = setting(1e-6, "Weight decay of cues.")
     network_rate: float = setting(0.003, "Learning rate of agents other than Q-LDA.")
     word_rate: float = setting(
         0.02, "How far a pass moves the observation topics towards the texts' words.", most=1

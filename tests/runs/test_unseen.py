@@ -44,9 +44,9 @@ def test_new_nouns_are_told_from_a_misleading_mention_and_the_reason_is_true(err
     assert reasons.contributions(1).sum() == pytest.approx(reasons.q[1], abs=1e-4)
     parts = reasons.cue_margin() + sum(pair.contribution for pair in reasons.pairs())
     assert parts == pytest.approx(reasons.margin, abs=1e-4)
-    # The figure is what an edit of the text really does, up to the topics' part.
+    # The figure is what an edit of the text really does, but for what the edit does besides.
     edited = at_the_stall(policy, f"{OTHER} {ASKED.replace('zorp', 'blip')}")
-    assert edited.margin == pytest.approx(reasons.margin - match.effect, abs=0.02)
+    assert edited.margin == pytest.approx(reasons.margin - match.effect, abs=0.1 * match.effect)
     assert (
         at_the_stall(
             policy, f"{ASKED.replace('zorp', 'quux')} A stranger would like a zorp."

@@ -27,13 +27,14 @@ class ReplayCues:
         self._groups = reread(self.bank, snapshot.corpora.action.tokenizer, played)
 
     def add(
-        self, known: Sides[Sequence[str]], episodes: Episodes, groups: Sides[np.ndarray]
+        self, snapshot: Snapshot, episodes: Episodes, groups: Sides[np.ndarray]
     ) -> Sides[Sequence[str]]:
-        """Adds a round, and returns the vocabularies with the cues that it has made known.
+        """Adds a round to a snapshot's replay. Returns the vocabularies with the cues now known.
 
         Only an action that is taken teaches anything about its cues.
         """
-        self._groups = Sides(*map(np.concatenate, zip(self._groups, groups, strict=True)))
+        pairs = zip(self._newest(snapshot.replay), groups, strict=True)
+        self._groups, known = Sides(*map(np.concatenate, pairs)), snapshot.cues
         taught, grown = (groups.observation, groups.action[episodes.taken]), []
         for shelf, old, numbers in zip(self.bank.shelves, known, taught, strict=True):
             new = shelf.recurring(numbers, episodes.episode, _LEAST_EPISODES)
@@ -47,13 +48,19 @@ class ReplayCues:
         """Returns the newest episodes with an id for each time that a text came up, and those."""
         texts, sides = (episodes.observation, episodes.actions), []
         for shelf, ids, groups, size in zip(
-            self.bank.shelves, texts, self._groups, room[1:], strict=True
+            self.bank.shelves, texts, self._newest(episodes), room[1:], strict=True
         ):
-            columns = (ids, groups[len(groups) - len(ids) :], shelf.rows(np.arange(len(shelf))))
-            sizes = (size, size, _room(len(shelf), size))
-            sides.append(Occurrences(*map(_padded, columns, sizes)))
+            used = np.arange(len(shelf)) == 0
+            used[groups] = True
+            rows = shelf.rows(np.flatnonzero(used))
+            columns = (ids, (np.cumsum(used, dtype=np.int32) - 1)[groups], rows)
+            sides.append(Occurrences(*map(_padded, columns, (size, size, _room(len(rows), size)))))
         observation, actions = (np.arange(len(ids), dtype=np.int32) for ids in texts)
         return episodes._replace(observation=observation, actions=actions), Sides(*sides)
+
+    def _newest(self, episodes: Episodes) -> list[np.ndarray]:
+        pairs = zip(self._groups, (episodes.observation, episodes.actions), strict=True)
+        return [groups[len(groups) - len(ids) :] for groups, ids in pairs]
 
 
 def _room(num_groups: int, num_texts: int) -> int:

@@ -70,7 +70,7 @@ class OutsideTrainer(GameTrainer):
                 exploration, int(count), rng, novelty, int(num_pairs), bank
             )
             if self._cues:
-                known = self._cues.add(snapshot.cues, played.episodes, cues)
+                known = self._cues.add(snapshot, played.episodes, cues)
                 snapshot = snapshot._replace(cues=known)
             if snapshot.kept:
                 both = state._replace(params=snapshot.params, kept=snapshot.kept)

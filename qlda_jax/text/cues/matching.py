@@ -17,6 +17,8 @@ from qlda_jax.text.words import FUNCTION_WORDS
 ORDER, MATCH, EARLIER, EPISODE = "order: ", "match: ", "earlier: ", "episode: "
 _ARTICLES = frozenset(("a", "an", "the"))
 _WORDS_BEFORE, _WORDS_AFTER = 8, 4
+_MOST_SENTENCES = 100  # At each end of a passage.
+_MOST_WORDS = 200  # A longer sentence counts as several.
 _SENTENCE_END = re.compile(r"(?<=[.!?;؟])\s+|(?<=[.!?]['\"”’])\s+|(?<=[。！？])")
 _HEADED = "\t"  # Parts a sentence's heading from its words.
 
@@ -52,13 +54,22 @@ def sentences_of(tokenizer: Tokenizer, text: str) -> dict[str, str]:
         found |= {f"{heading}{_HEADED}{words}": written for words, written in own}
         if not own or line.rstrip().endswith((":", "：")):
             heading = own[-1][0].partition(" ")[0] if own else ""
+    if len(found) > 2 * _MOST_SENTENCES:
+        own = list(found.items())
+        return dict(own[:_MOST_SENTENCES] + own[-_MOST_SENTENCES:])
     return found
 
 
 @functools.lru_cache(maxsize=2**14)
 def _line(tokenizer: Tokenizer, line: str) -> list[tuple[str, str]]:
     pieces = (piece.strip() for piece in _SENTENCE_END.split(line))
-    return [(words, piece) for piece in pieces if (words := words_of(tokenizer, piece))]
+    return [
+        (" ".join(words), piece)
+        for piece in pieces
+        for words in itertools.batched(
+            words_of(tokenizer, piece).split(), _MOST_WORDS, strict=False
+        )
+    ]
 
 
 @functools.lru_cache(maxsize=2**16)

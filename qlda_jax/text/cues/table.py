@@ -81,20 +81,18 @@ class GameCues:
 
         Known cues that a table cannot give lose their names, and with that their effect.
         """
-        own = self._worth_reading()
-        for names in (
-            known,
-            [
-                [cue * (cue in kept) for cue in old]
-                for old, kept in zip(known, map(set, own), strict=True)
-            ],
-        ):
-            cues = Sides(
-                *([*old, *sorted({*new} - {*old})] for old, new in zip(names, own, strict=True))
-            )
-            if not any(cues) or (table := self.table(cues)):
-                break
-        return cues, table if any(cues) else None
+        wanted = self._worth_reading()
+
+        def joined(keeps_all: bool) -> Iterator[list[str]]:
+            for old, new in zip(known, map(set, wanted), strict=True):
+                yield [cue * (keeps_all or cue in new) for cue in old] + sorted(new - {*old})
+
+        cues = Sides(*joined(True))
+        if not any(cues):
+            return cues, None
+        if not (table := self.table(cues)):
+            table = self.table(cues := Sides(*joined(False)))
+        return cues, table
 
     def _worth_reading(self) -> Sides[list[str]]:
         """Returns the cues that can say more than a game's words do.
