@@ -180,8 +180,9 @@ def unroll(
     """
 
     def forward(state: AgentState, step: tuple) -> tuple[AgentState, Reading]:
-        reading = read(agent, params, state, *step[:-1], table=table)
-        return advance(agent, params, reading, jnp.maximum(step[-1], 0)), reading
+        first, view, seen, choice = step
+        reading = read(agent, params, state, first, view, seen, table)
+        return advance(agent, params, reading, jnp.maximum(choice, 0)), reading
 
     # Lanes inside time: the other way round, all that is looked up would be transposed twice.
     look_up = jax.vmap(jax.vmap(functools.partial(_look_up, agent, params)))

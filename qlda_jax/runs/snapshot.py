@@ -114,7 +114,8 @@ def load_snapshot(
     if not (checkpoint := checkpoints.newest(directory.checkpoints)):
         return None
     facts, tokenizer = checkpoint.facts, tokenizer_of(config)
-    sizes = Sizes(*(Sides._make(own) if isinstance(own, list) else own for own in facts["sizes"]))
+    stored: Any = (Sides._make(own) if isinstance(own, list) else own for own in facts["sizes"])
+    sizes = Sizes(*stored)
     room = (sizes.num_words, sizes.num_actions, sizes.num_cues)
     params = jax.eval_shape(lambda: init_params(agent, jax.random.key(0), *room))
     shapes = (params, learner and jax.eval_shape(learner.init, params), Episodes.empty())

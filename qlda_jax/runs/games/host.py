@@ -47,7 +47,7 @@ class HostPlayer(Player):
         """
         seeds, snapshot = _seeds(rng, num_episodes - num_pairs, "train"), self.snapshot
         split = snapshot.corpora.action.tokenizer
-        theirs, ours = (bank and Notes(bank, split, kept=True) for _ in range(2))
+        theirs, ours = (Notes(bank, split, kept=True) if bank else None for _ in range(2))
         rival = self.transcripts(
             Exploration(), seeds[:num_pairs], params=snapshot.kept, notes=theirs
         )

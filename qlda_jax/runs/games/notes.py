@@ -53,13 +53,11 @@ class Notes:
 
 def view_cues(bank: CueBank, steps: Mapping[int, Step], offered: np.ndarray) -> Sides[np.ndarray]:
     """Returns the cues of a view, from its busy lanes in order. `offered` is `[B, A]`."""
-    views = []
-    for rows, busy in zip(
-        bank.rows(stacked(list(steps.values()))), (list(steps), offered), strict=True
-    ):
-        views.append(np.zeros((*offered.shape[: len(views) + 1], rows.shape[1]), rows.dtype))
-        views[-1][busy] = rows
-    return Sides(*views)
+    passages, actions = bank.rows(stacked(list(steps.values())))
+    shapes = (len(offered), passages.shape[1]), (*offered.shape, actions.shape[1])
+    cues = Sides(*(np.zeros(shape, passages.dtype) for shape in shapes))
+    cues.observation[list(steps)], cues.action[offered] = passages, actions
+    return cues
 
 
 def reread(bank: CueBank, tokenizer: Tokenizer, played: Played) -> Sides[np.ndarray]:

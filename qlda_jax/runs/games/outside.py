@@ -65,7 +65,7 @@ class OutsideTrainer(GameTrainer):
             count, exploration, num_pairs = jax.device_get(plan[:3])
             novelty = None if exploration.bonus is None else self._novelty(snapshot)
             player = HostPlayer(self.game, config, learning.agent, snapshot)
-            bank = self._cues and self._cues.bank
+            bank = self._cues.bank if self._cues else None
             played, cues = player.explore(
                 exploration, int(count), rng, novelty, int(num_pairs), bank
             )

@@ -137,7 +137,7 @@ class Reasons:
 
         What its cues add is spread over them by θ.
         """
-        if self.theta is None:
+        if self.theta is None or self.weights is None:
             return None
         weights = self.weights + (self.cues[action] if self.cues else 0)
         return self.theta.action[action, :, None] * weights * self.theta.observation

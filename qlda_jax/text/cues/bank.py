@@ -23,7 +23,8 @@ class Shelf:
     """The groups of one side. Number 0 is the empty group."""
 
     def __init__(self, known: Sequence[str], width: int) -> None:
-        self._width, self._groups, self._ids = width, {(): 0}, dict[str, int]()
+        self._width, self._ids = width, dict[str, int]()
+        self._groups: dict[Cues, int] = {(): 0}
         self._cues, self._starts = array.array("i"), array.array("q", [0, 0])
         self._rows = array.array("i")  # By a cue's id.
         self._known: dict[str, int] = {}

@@ -48,7 +48,7 @@ def sentences_of(tokenizer: Tokenizer, text: str) -> dict[str, str]:
 
     A line that ends in a colon heads those after it, up to an empty one.
     """
-    found, heading = {}, ""
+    found, heading = dict[str, str](), ""
     for line in text.splitlines():
         own = _line(tokenizer, line)
         found |= {f"{heading}{_HEADED}{words}": written for words, written in own}
@@ -131,11 +131,8 @@ def match(action: str, sentence: str) -> Match:
             near += [f"{blind} | {where}" for where in beside]
             far += [f'{kind} | somewhere after "{w}"' for w in before[::-1][:_WORDS_BEFORE]]
             far += [f'{kind} | somewhere before "{w}"' for w in after[:_WORDS_AFTER]]
-    return Match(
-        tuple(words),
-        *(tuple(dict.fromkeys(map(sys.intern, own))) for own in (main, near, far)),
-        gist,
-    )
+    tiers = (tuple(dict.fromkeys(map(sys.intern, own))) for own in (main, near, far))
+    return Match._make([tuple(words), *tiers, gist])
 
 
 def _runs(said: list[str], read: list[str], anchors: frozenset[str]) -> Iterator[tuple[int, ...]]:

@@ -83,7 +83,7 @@ class GameCues:
         """
         wanted = self._worth_reading()
 
-        def joined(keeps_all: bool) -> Iterator[list[str]]:
+        def joined(keeps_all: bool) -> Iterator[Sequence[str]]:
             for old, new in zip(known, map(set, wanted), strict=True):
                 yield [cue * (keeps_all or cue in new) for cue in old] + sorted(new - {*old})
 
