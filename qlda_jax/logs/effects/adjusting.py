@@ -73,12 +73,14 @@ class Adjuster:
         sure = [self._covariates[episode] / _WEIGHT, *([] if known is None else [known])]
         chosen = np.arange(len(STEPS))
 
-        def fitted(common: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        def features(common: np.ndarray) -> np.ndarray:
             own = cues[:, chosen].toarray()
             timed = (own[:, len(STEPS) :] * timing[:, None] for timing in timings)
             heavy = _WEIGHT * np.hstack([own, *timed, *sure], dtype=np.float32)
-            features = np.hstack([heavy, cues[:, common].toarray()])
-            ridges = estimation.Foreteller(self._within_owners(features, steps), groups)
+            return np.hstack([heavy, cues[:, common].toarray()])
+
+        def fitted(common: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+            ridges = estimation.Foreteller(self._within_owners(features(common), steps), groups)
 
             def remove(columns: np.ndarray) -> np.ndarray:
                 centred = (columns - columns.mean(0)).astype(np.float32, copy=False)

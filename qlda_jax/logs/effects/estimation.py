@@ -43,6 +43,7 @@ class Foreteller:
         features -= features.mean(0, float).astype(np.float32)
         self._folds = ridge.folds_of(groups)
         self._parts = [features[rows] for rows in self._folds]
+        del features  # As large as the parts.
         grams = [own.T @ own for own in self._parts]
         total, self._bases = sum(grams), []
         for gram in grams:
