@@ -86,7 +86,9 @@ def _folds(folder: pathlib.Path) -> dict[str, tuple[_Made, ...]]:
 
 
 def _made(path: pathlib.Path) -> _Made:
-    digest, described = _digest(_program(path)), path.with_suffix(".json")
+    if _TEXTWORLD_WORD not in (program := _program(path)):  # It would never tell its score.
+        raise QldaError(f"{path} was not made by a recent tw-make: it lacks `tw-extra-infos`")
+    digest, described = _digest(program), path.with_suffix(".json")
     try:
         data = json.loads(described.read_bytes())
         world = sorted(json.dumps(fact, sort_keys=True) for fact in data["world"])

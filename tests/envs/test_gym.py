@@ -61,6 +61,11 @@ def test_an_ansi_picture_with_named_actions():
     assert turns[-1][1:] == ((), 1, False)
 
 
+def test_other_constants_do_not_hide_the_actions_names():
+    with open_game("gym:CliffWalking-v1") as game:
+        assert follow(game)[0].actions == ("up", "right", "down", "left")
+
+
 def test_babyai_is_told_as_its_grid_lies():
     pytest.importorskip("minigrid", reason="needs the extra 'minigrid'")
     with open_game("gym:BabyAI-GoToLocal-v0") as game:

@@ -116,6 +116,8 @@ def test_wrong_files_are_named(made, tmp_path, capsys):
         status, _, err = qlda(capsys, "check", f"--game={tmp_path / name}")
         assert status == 1
         assert message in err
+    err = qlda(capsys, "check", f"--game=textworld:{tmp_path}/unknown.z8")[2]
+    assert "was not made by a recent tw-make" in err
 
 
 def test_one_textworld_game_is_learned(made, tmp_path):
