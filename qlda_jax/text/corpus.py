@@ -61,10 +61,13 @@ class Corpus:
             if self.closed:
                 words, counts = self._known(counted)
             else:
-                words = [known.setdefault(word, len(known)) for word in counted]
+                try:
+                    words = list(map(known.__getitem__, counted))
+                except KeyError:
+                    words = [known.setdefault(word, len(known)) for word in counted]
                 counts = list(counted.values())
-            self._words.extend(words)
-            self._counts.extend(counts)
+            self._words.fromlist(words)
+            self._counts.fromlist(counts)
             self._starts.append(len(self._words))
             self.width = max(self.width, len(words))
             self.ids[text] = len(self.ids)

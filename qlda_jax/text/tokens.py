@@ -35,11 +35,17 @@ _HAN_AND_KANA = regex.compile(r"([\p{Han}\p{Hiragana}\p{Katakana}ー]+)")
 
 def tokenize(text: str) -> list[str]:
     """Returns the words, numbers and symbols of `text`, or its punctuation if that is all."""
-    return _standard(_ESCAPES.sub("", text))
+    return _standard(_without_escapes(text))
+
+
+def _without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text) if "\x1b" in text or "\x9b" in text else text
 
 
 def _standard(text: str) -> list[str]:
     text = fold(text)
+    if text.isascii() and text.replace(" ", "").isalnum():
+        return text.split()
     return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text) or _PUNCTUATION.findall(text)
 
 
@@ -58,7 +64,7 @@ def make_tokenizer(name: str, escape_codes: bool = False) -> Tokenizer:
     It does not see a terminal's escape codes, unless `escape_codes` is set.
     """
     split = _named_tokenizer(name)
-    return split if escape_codes else lambda text: split(_ESCAPES.sub("", text))
+    return split if escape_codes else lambda text: split(_without_escapes(text))
 
 
 def _named_tokenizer(name: str) -> Tokenizer:
