@@ -31,7 +31,10 @@ class Vandal(qlda_jax.Learner):
 
     def step(self, agent, params, state, experience, key):
         sign = 1 - 2 * (experience.replay == 0)
-        return params | {"values": sign * params["values"]}, state, {}
+        turned = {"values": sign * params["values"]}
+        if "cues" in params:
+            turned["cues"] = params["cues"]._replace(action=sign * params["cues"].action)
+        return params | turned, state, {}
 
 
 @pytest.mark.parametrize("outside", [False, True])

@@ -71,7 +71,8 @@ def test_ties_fall_at_random_when_scored_when_played_and_when_asked(tmp_path):
     ]
     ways = [{"text": text, "to": to} for text, to in zip(twins, ("across", "swept"), strict=True)]
     story["passages"]["boat"] = {"text": "Rapids.", "choices": ways}
-    summary = qlda_jax.train(write_story(tmp_path, story), run, **LEAN | {"eval_episodes": 1000})
+    blind = {"eval_episodes": 1000, "cues": False}  # To the order of words.
+    summary = qlda_jax.train(write_story(tmp_path, story), run, **LEAN | blind)
     assert summary["return_mean"] == pytest.approx(0, abs=1.3)
     policy, choices = qlda_jax.load(run), []
     for _ in range(200):
