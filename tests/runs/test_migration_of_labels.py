@@ -7,7 +7,7 @@ from helpers import assert_same_trees
 from scipy.special import expit
 
 from qlda_jax.runs import migration
-from qlda_jax.tutorial.labeling import layers
+from qlda_jax.tutorial import layers
 
 E, UNITS = 4, 3
 MOMENT = "optimizer_state-inner_states-model-inner_state-1-0-mu"

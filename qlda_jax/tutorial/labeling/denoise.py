@@ -16,10 +16,10 @@ import numpy as np
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST, TRAIN, VALIDATION
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.tutorial.labeling.layers import choose, dense, new_dense
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.tutorial.labeling.task import NUM_EXAMPLES, Labelled, Labeller, Play, Rival, Row, Task
+from qlda_jax.tutorial.layers import choose, dense, new_dense
 
 _BAG_SIZE = 8  # Where the table names no bags.
 _REACH = 20  # Distances to an entity count up to this.

@@ -15,10 +15,10 @@ import optax
 from qlda_jax._util.compiling import compiled
 from qlda_jax.agents.base import Params
 from qlda_jax.learners.reinforce import mean_of_others, surrogate_loss
-from qlda_jax.tutorial.labeling.layers import dense, new_dense
 from qlda_jax.tutorial.labeling.sequences import Batches, Example
 from qlda_jax.tutorial.labeling.settings import LabelConfig
 from qlda_jax.tutorial.labeling.task import Labelled, Play, Task
+from qlda_jax.tutorial.layers import dense, new_dense
 
 _FORCE = 1e9  # A push that no logit outweighs.
 _AVERAGED_STEPS = 50

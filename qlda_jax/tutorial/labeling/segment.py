@@ -17,10 +17,10 @@ import numpy as np
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.tutorial.labeling.layers import choose, dense, new_dense, new_lstm, run_lstm
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.tutorial.labeling.task import Labelled, Labeller, Play, Rival, Row, Task, by_sequence
+from qlda_jax.tutorial.layers import choose, dense, new_dense, new_lstm, run_lstm
 
 _NUM_SHOWN = 3
 _LOYALTY = 4.0  # The reward for agreeing with every keyword.

@@ -15,16 +15,6 @@ import numpy as np
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.tutorial.labeling.layers import (
-    Cell,
-    advance,
-    blank,
-    choose,
-    dense,
-    either,
-    new_dense,
-    new_lstm,
-)
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.tutorial.labeling.task import (
@@ -36,6 +26,16 @@ from qlda_jax.tutorial.labeling.task import (
     Row,
     Task,
     by_sequence,
+)
+from qlda_jax.tutorial.layers import (
+    Cell,
+    advance,
+    blank,
+    choose,
+    dense,
+    either,
+    new_dense,
+    new_lstm,
 )
 
 _EFFECT_SCALE = 10.0  # Two telling features must learn faster than hundreds of vague ones.
