@@ -1,0 +1,1 @@
+"""Ranking across scenarios (Feng et al. 2018): MA-RDPG, its baselines, and a simulated shop."""
