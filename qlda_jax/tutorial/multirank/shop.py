@@ -12,11 +12,14 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtri
 
 from qlda_jax.tutorial.multirank.simulator import NO_PAGE, Page, Response
 
 MAIN, IN_SHOP = 0, 1
 _NUM_CANDIDATES = 12
+# Drawing new items would take most of a run's time. NumPy never changes this stream.
+_CATALOG = np.random.RandomState(0).normal(size=(2**14, 6)).astype(np.float32)
 _ATTENTION = np.array([1.0, 0.7, 0.5, 0.35], np.float32)  # The position bias.
 _LEAVING = 0.35  # After a page without a click.
 _ENTERING, _ENTERING_AFTER_CLICK, _RETURNING = 0.3, 0.5, 0.4
@@ -66,8 +69,8 @@ class Shop:
 
     def reset(self, key: jax.Array) -> tuple[Customer, Page]:
         """Returns a new customer, in main search."""
-        own, search = jax.random.split(key)
-        power, age, gender, taste, budget = jax.random.normal(own, (5,))
+        own, search = _draws(key, 5)
+        power, age, gender, taste, budget = ndtri(own)
         gender, zero = jnp.sign(gender), jnp.zeros(())
         customer = Customer(
             profile=jnp.stack([power, age, gender]),
@@ -90,8 +93,7 @@ class Shop:
         self, state: Customer, shown: jax.Array, key: jax.Array
     ) -> tuple[Customer, Page, Response]:
         """The customer clicks at most one item, may buy it or leave, and searches again."""
-        chances, other_shop, search = jax.random.split(key, 3)
-        click, buy, leave, carry, move = jax.random.uniform(chances, (5,))
+        (click, buy, leave, carry, move, other_shop), search = _draws(key, 6)
         items, is_here = state.items[shown], ~state.has_left[state.scenario]
         clicking, buying, prices = _chances(state, items)
         place = jnp.sum(click >= jnp.cumsum(clicking))
@@ -103,7 +105,7 @@ class Shop:
         carries, item = carry < self.coupling, clicked @ items
         reached = carries | (jnp.arange(2) == state.scenario)
         entering = jnp.where(carries, _ENTERING_AFTER_CLICK * clicked.any(), _ENTERING)
-        entered = jnp.where(carries, item @ _RATING, jax.random.normal(other_shop))
+        entered = jnp.where(carries, item @ _RATING, ndtri(other_shop))
         in_main = state.scenario == MAIN
         state = state._replace(
             time=state.time + 1,
@@ -117,10 +119,9 @@ class Shop:
         )
         return *self._search(state, search), Response(clicked, bought * prices, left)
 
-    def _search(self, state: Customer, key: jax.Array) -> tuple[Customer, Page]:
-        query, goods = jax.random.split(key)
-        items = jax.random.normal(goods, (_NUM_CANDIDATES, len(self.features)))
-        in_shop, is_exact = state.scenario == IN_SHOP, jax.random.bernoulli(query).astype(float)
+    def _search(self, state: Customer, draws: jax.Array) -> tuple[Customer, Page]:
+        items = jnp.asarray(_CATALOG)[(draws[1:] * len(_CATALOG)).astype(int)]
+        in_shop, is_exact = state.scenario == IN_SHOP, (draws[0] < 0.5).astype(float)
         rating = in_shop * state.shop_rating
         items = items * (1 - in_shop * _RATING) + rating * (_GOODS + _RATING)
         observation = jnp.hstack(
@@ -131,6 +132,11 @@ class Shop:
         )
         scenario = jnp.where(state.has_left[state.scenario], NO_PAGE, state.scenario)
         return state._replace(is_exact=is_exact, items=items), Page(scenario, observation, items)
+
+
+def _draws(key: jax.Array, count: int) -> list[jax.Array]:
+    """Returns `count` uniform numbers, and those for a search. One draw compiles fastest."""
+    return jnp.split(jax.random.uniform(key, (count + 1 + _NUM_CANDIDATES,), minval=1e-7), [count])
 
 
 def _chances(state: Customer, items: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
