@@ -15,7 +15,7 @@ from qlda_jax._util.errors import QldaError
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
+_NUMBER = re.compile(r"[+-]([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def write(path: pathlib.Path, content: str | bytes) -> None:

@@ -63,10 +63,11 @@ def _apply(given: dict[str, Any]) -> None:
     output = stores.path_of(given["output"]) if "output" in given else None
     if output and output.exists():
         raise QldaError(f"{output} exists; choose another name")
+    from qlda_jax.data import tables
     from qlda_jax.tutorial.labeling import runs
 
     rows = runs.apply_labels(given["workdir"], given["apply"], **options.opening(given))
     if output:
-        files.write_csv(output, rows)
+        files.write_csv(output, tables.flat(rows))
     else:
-        terminal.say("\n".join(map(json.dumps, rows)))
+        terminal.say("\n".join(json.dumps(row, default=str) for row in rows))

@@ -14,6 +14,7 @@ from qlda_jax.data.tables.reading import read_columns, read_table
 from qlda_jax.data.tables.request import Data, Header, Request, list_names, name_of
 from qlda_jax.data.tables.table import Table
 from qlda_jax.data.tables.text_files import json_rows, read_lines
+from qlda_jax.data.tables.whole import distinct, flat, read_whole
 
 __all__ = [
     "Data",
@@ -25,6 +26,8 @@ __all__ = [
     "as_name",
     "as_nested",
     "as_text",
+    "distinct",
+    "flat",
     "is_blank",
     "json_rows",
     "key_of",
@@ -34,4 +37,5 @@ __all__ = [
     "read_columns",
     "read_lines",
     "read_table",
+    "read_whole",
 ]

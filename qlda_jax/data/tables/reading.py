@@ -32,31 +32,31 @@ def read_table(data: Data, names: Iterable[str], shapes: Sequence[Sequence[str]]
       names: The columns to read, if the table has them.
       shapes: Lists of columns. The table must have all of one.
     """
+    names = list(names)
+    return read_columns(data, request_for(names, shapes)).only(names)
+
+
+def request_for(names: Iterable[str], shapes: Sequence[Sequence[str]]) -> Request:
+    """Returns the request that `read_table` makes."""
 
     def check(header: Header) -> None:
         if absent := min(([n for n in s if key_of(n) not in header] for s in shapes), key=len):
             found = list_names(header.values())
             raise QldaError(f"there is no column {' or '.join(sorted(absent))} (found: {found})")
 
-    names = list(filter(None, names))
-    keys, needed = set(map(key_of, names)), {key_of(name) for shape in shapes for name in shape}
-    table = read_columns(data, Request(keys, needed, check, lambda _: keys))
-    return table._replace(columns={n: table.columns[own] for n in names if (own := table.find(n))})
+    keys, needed = set(map(key_of, filter(None, names))), {key_of(n) for s in shapes for n in s}
+    return Request(keys, needed, check, lambda _: keys)
 
 
 def read_columns(data: Data, request: Request) -> Table:
     """Reads what `request` chooses from a file, a folder, rows or a data frame."""
-    gathered = _Gatherer(request)
+    gathered = Gatherer(request)
     for batch in sources.batches_of(data, request):
         gathered.add(_without_blank_rows(batch))
-    table = gathered.table()
-    if not table.lines:
-        raise QldaError("there are no rows")
-    request.check(table.header)
-    return table
+    return gathered.finish()
 
 
-class _Gatherer:
+class Gatherer:
     """Keeps columns by their keys. Rows of JSON may bring new ones at any time."""
 
     def __init__(self, request: Request) -> None:
@@ -94,9 +94,12 @@ class _Gatherer:
                 self._tag(key, _without_nan(cells))
         self._lines.extend(batch.lines)
 
-    def table(self) -> Table:
-        """Returns all rows so far."""
+    def finish(self) -> Table:
+        """Returns all rows, if they are of use."""
         count, name = len(self._lines), self._header
+        if not count:
+            raise QldaError("there are no rows")
+        self._request.check(name)
         for cells in self._columns.values():
             cells.extend(itertools.repeat(None, count - len(cells)))
         return Table(

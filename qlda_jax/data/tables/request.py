@@ -29,6 +29,7 @@ class Request(NamedTuple):
       tags: Given another column's name and first cell, whether to keep it as a `Tag`.
       encoding: Of a text file without a byte-order mark. None if the user cannot set it.
       sheet: Of a workbook, if the user named one.
+      verbatim: Whether batches must hold every column, and the spaces that begin a cell.
     """
 
     known: Collection[str]
@@ -39,6 +40,7 @@ class Request(NamedTuple):
     tags: Callable[[str, str], bool] = lambda name, cell: False
     encoding: str | None = None
     sheet: str = ""
+    verbatim: bool = False
 
     def score(self, cells: Iterable[Any]) -> int:
         """Returns how many known columns a row names."""

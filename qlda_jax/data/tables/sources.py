@@ -57,7 +57,7 @@ def _stored_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
 def columns_of(objects: Sequence[Mapping[Any, Any]], request: Request) -> list[tuple[str, Any]]:
     """Returns a column for each key of some objects."""
     names = list(dict.fromkeys(itertools.chain.from_iterable(objects)))
-    if len(names) > _MOST_KEYS:
+    if len(names) > _MOST_KEYS and not request.verbatim:
         inner = {key.rpartition(".")[2] for key in request.known}
         names = [name for name in names if key_of(name) in inner]
     return [(str(name), [own.get(name) for own in objects]) for name in names]
@@ -177,7 +177,7 @@ def _parquet_file(
         names = _flat(file.schema_arrow.empty_table()).column_names
         request.check(header := header_of([*names, *partition]))
         chosen, short, start = request.choose(header), _short_columns(file, request), 1
-        read = [name for name in names if key_of(name) in chosen or name in short]
+        read = [n for n in names if request.verbatim or key_of(n) in chosen or n in short]
         for batch in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
             cells: dict[str, Any] = dict.fromkeys(names, [None] * len(batch))
             cells |= {name: [cell] * len(batch) for name, cell in partition.items()}

@@ -1,7 +1,8 @@
 """The columns that were read, and errors that name a row's place."""
 
+import bisect
 import reprlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,20 @@ class Table(NamedTuple):
         if own in self.twins:
             raise self.error(self.twins[own], f"two columns are named {name}")
         return own
+
+    def only(self, names: Iterable[str]) -> Table:
+        """Returns those of the columns `names` that were read, under these names."""
+        return self._replace(columns={n: self.columns[own] for n in names if (own := self.find(n))})
+
+    def take(self, rows: Sequence[int]) -> Table:
+        """Returns some rows, given in rising order, of the columns that were read."""
+        return self._replace(
+            columns={name: [cells[row] for row in rows] for name, cells in self.columns.items()},
+            lines=[self.lines[row] for row in rows],
+            units=[(bisect.bisect_left(rows, start), unit) for start, unit in self.units],
+            tags={},
+            twins={},
+        )
 
     def others(
         self, used: Collection[str], wanted: Callable[[str, str], bool]

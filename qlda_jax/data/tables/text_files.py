@@ -78,7 +78,10 @@ def csv_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
     # Savers drop empty cells at the end of a row, but a row without these is broken.
     last = max((i for i, name in enumerate(header) if key_of(name) in request.needed), default=0)
     width, least = len(header), last + (len(header) <= 2)
-    below = itertools.chain(top[above:], lines)
+    below: Iterator[str] = itertools.chain(top[above:], lines)
+    # Where the header has spaces after its separators, those in the rows are no part of a cell.
+    if keeps_spaces := request.verbatim and f"{separator} " not in top[above - 1]:
+        below, again = itertools.tee(below)
     reader = csv.reader(below, delimiter=separator, strict=True, skipinitialspace=True)
     start = above + 1
     while True:
@@ -86,6 +89,9 @@ def csv_batches(path: pathlib.Path, request: Request) -> Iterator[Batch]:
         try:
             for cells in itertools.islice(reader, BATCH_ROWS):
                 end = above + reader.line_num
+                if keeps_spaces:
+                    written = list(itertools.islice(again, end - start + 1))
+                    cells = _spaced(cells, written, separator)
                 if len(cells) != width:
                     cells = _fitted(cells, width, least, f"line {start}", separator)
                 if end > start:
@@ -196,6 +202,15 @@ def _not_json(line: int, error: Exception) -> QldaError:
 def _cells(line: str, separator: str) -> list[str]:
     reader = csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True)
     return next(reader, [])
+
+
+def _spaced(cells: list[str], lines: list[str], separator: str) -> list[str]:
+    """Returns a row with the spaces that begin its cells, unless they stood before a quote."""
+    with contextlib.suppress(csv.Error):
+        spaced = next(csv.reader(lines, delimiter=separator), [])
+        if [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in cells]:
+            return spaced
+    return cells
 
 
 def _merit(rows: list[list[str]], request: Request) -> tuple[int, int]:

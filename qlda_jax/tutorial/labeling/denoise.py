@@ -31,6 +31,7 @@ class Denoise(Task):
     """A sequence is a bag, and an item is a sentence whose entities stand in <e1> and <e2>."""
 
     group = "bag"
+    added = ("predicted", "probability", "kept")
 
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 4), self.num_units

@@ -1,7 +1,8 @@
 """Reads the rows of a table to label, and the keywords of topics."""
 
 import collections
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from qlda_jax._util.errors import QldaError, at
@@ -65,7 +66,7 @@ def read_keywords(path: str, tokenizer: Tokenizer) -> dict[str, list[list[str]]]
     with at(path):
         names = ["topic", "keywords"]
         table = tables.read_table(path, names, [names])
-        for row, topic in enumerate(table.convert("topic", tables.as_name)):
+        for row, topic in enumerate(_unified(table.convert("topic", tables.as_name))):
             listed = table.columns["keywords"][row]
             if not isinstance(listed, list):
                 listed = tables.as_text(listed).replace(";", ",")
@@ -77,36 +78,48 @@ def read_keywords(path: str, tokenizer: Tokenizer) -> dict[str, list[list[str]]]
 
 
 def read_rows(
-    data: tables.Data,
-    config: LabelConfig,
-    group: str,
-    needed: list[str],
-    classes: dict[str, list[list[str]]] | None,
+    table: Table, config: LabelConfig, group: str, classes: dict[str, list[list[str]]] | None
 ) -> Rows:
-    """Reads texts, and the columns `needed`. Without `classes`, those are the labels found."""
+    """Reads the columns that a table has. Without `classes`, those are the rows' labels."""
     text, label, split = config.text_column, config.label_column, config.split_column
-    table = tables.read_table(data, [text, label, split, group], [[text, *needed]])
     texts, count = table.convert(text, tables.as_text), len(table.lines)
     named = [""] * count
     if label in table.columns:
         named = table.convert(
-            label, tables.as_name if label in needed else lambda c: tables.as_text(c).strip()
+            label, (lambda c: tables.as_text(c).strip()) if classes else tables.as_name
         )
-    spellings = {name.casefold(): name for name in sorted(classes or set(named), reverse=True)}
-    known = list(classes or sorted(spellings.values()))
+    known = list(classes or sorted(set(_unified(named))))
     if not 2 <= len(known) <= MAX_CLASSES:
         raise QldaError(f"there are {len(known):,} classes; it takes 2 to {MAX_CLASSES:,}")
-    index = {name.casefold(): number for number, name in enumerate(known)}
+    index = {_key(name): number for number, name in enumerate(known)}
     for row, name in enumerate(named):
-        if name and name.casefold() not in index:
+        if name and _key(name) not in index:
             raise table.error(row, f"the label {name!r} is none of {', '.join(known[:20])}")
     return Rows(
         table,
         texts,
-        [index.get(name.casefold(), -1) for name in named],
-        table.convert(group, tables.as_name) if group in table.columns else None,
+        [index.get(_key(name), -1) for name in named],
+        _unified(table.convert(group, tables.as_name), _composed)
+        if group in table.columns
+        else None,
         table.convert(split, splits.as_mark) if split in table.columns else [""] * count,
         known,
         list((classes or {}).values()),
         make_tokenizer(config.tokenizer),
     )
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _key(name: str) -> str:
+    """Labels match in any case and Unicode form."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", name).casefold())
+
+
+def _unified(names: list[str], key_fn: Callable[[str], str] = _key) -> list[str]:
+    """Gives names with one key one of their spellings: a composed one, if there is any."""
+    ranked = sorted(set(names), key=lambda name: (name != _composed(name), name), reverse=True)
+    spellings = {key_fn(name): name for name in ranked}
+    return [spellings[key_fn(name)] for name in names]

@@ -26,7 +26,7 @@ from qlda_jax.tutorial.labeling.denoise import Denoise
 from qlda_jax.tutorial.labeling.rows import read_keywords, read_rows
 from qlda_jax.tutorial.labeling.segment import Segment
 from qlda_jax.tutorial.labeling.sentences import Distill, Phrases
-from qlda_jax.tutorial.labeling.sequences import Batches, Lexicon, frequent_words
+from qlda_jax.tutorial.labeling.sequences import Batches, Items, Lexicon, frequent_words
 from qlda_jax.tutorial.labeling.settings import LabelConfig
 from qlda_jax.tutorial.labeling.task import Labelled, Labeller, Task
 
@@ -58,7 +58,7 @@ def label(
 def apply_labels(
     workdir: Workdir, data: tables.Data, *, tokenizer: str | None = None, vectors: str | None = None
 ) -> list[Row]:
-    """Returns each row of new text with the labels of a trained run.
+    """Returns every row and column of a table, with the labels of a trained run after them.
 
     `tokenizer` is required if the run's is a `python:` one, and `vectors` if its file has moved.
     """
@@ -71,10 +71,34 @@ def apply_labels(
         raise QldaError(f"{directory.path}: the run has not finished; repeat its command first")
     facts, kind, group = checkpoint.facts, TASKS[config.task], _group(config)
     task = kind(len(facts["classes"]), config.embedding_size, config.num_units)
+    # Columns that this task does not read may hold anything.
+    text, label = config.text_column, config.label_column
+    needed = [text] if kind.supervised else [text, group]
+    names = [*needed, group, label] if kind is Denoise else needed
     with at(tables.name_of(data)):
-        rows = read_rows(data, config, group, [] if kind.supervised else [group], facts["classes"])
-        sequences = task.arrange(rows, range(len(rows.texts)))
-    source = vectors or config.vectors
+        table, given = tables.read_whole(data, names, [needed])
+        filled = [row for row, own in enumerate(table.convert(text, tables.as_text)) if own.strip()]
+        rows = read_rows(table.take(filled), config, group, facts["classes"])
+        sequences = task.arrange(rows, range(len(filled)))
+    found: dict[int, Row] = {}
+    if sequences:
+        batches, labelled = _run_best(task, checkpoint, sequences, config, vectors)
+        found = {filled[row]: own for row, own in task.describe(rows, batches, labelled).items()}
+    added = dict(zip(tables.distinct(kind.added, given[0]), kind.added, strict=True))
+    return [
+        own | {name: found.get(row, {}).get(key) for name, key in added.items()}
+        for row, own in enumerate(given)
+    ]
+
+
+def _run_best(
+    task: Task,
+    checkpoint: checkpoints.Checkpoint,
+    sequences: list[Items],
+    config: LabelConfig,
+    vectors: str | None,
+) -> tuple[Batches, Labelled]:
+    facts, source = checkpoint.facts, vectors or config.vectors
     lexicon = Lexicon.of(facts["words"], sequences, open_vectors(source) if source else None)
     if lexicon.pretrained.shape[1] != facts["pretrained_size"]:
         raise QldaError(
@@ -83,10 +107,7 @@ def apply_labels(
     blank = loop.new_learner(task, len(facts["words"]), facts["pretrained_size"], 0)
     best = checkpoint.fill(jax.eval_shape(lambda: {"ours": blank}))["ours"].best
     batches = Batches(sequences, lexicon, config.batch_size)
-    found = task.describe(
-        rows, batches, loop.label_all(task, best, jax.device_put(lexicon.pretrained), batches, None)
-    )
-    return [{"text": text, **found[row]} for row, text in enumerate(rows.texts)]
+    return batches, loop.label_all(task, best, jax.device_put(lexicon.pretrained), batches, None)
 
 
 class Labelling(Source):
@@ -125,7 +146,9 @@ class _LabelTrainer(Trainer):
             needed = [config.label_column] * kind.supervised + [group] * bool(
                 classes or config.group_column
             )
-            self._rows = rows = read_rows(data, config, group, needed, classes)
+            names = [config.text_column, config.label_column, config.split_column, group]
+            table = tables.read_table(data, names, [[config.text_column, *needed]])
+            self._rows = rows = read_rows(table, config, group, classes)
             self._task = kind(len(rows.classes), config.embedding_size, config.num_units)
             # Copies of a text stay together, unless the rows themselves part them.
             own = rows.groups or rows.texts

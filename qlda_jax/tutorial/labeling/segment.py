@@ -32,6 +32,7 @@ class Segment(Task):
 
     group = "dialogue"
     supervised = False
+    added = ("topic", "segment")
 
     @property
     def num_labels(self) -> int:
@@ -149,7 +150,8 @@ class Segment(Task):
         for batches in parts.values():
             labelled |= self.describe(rows, batches, label("ours", batches, None))
         listed = [
-            {rows.table.unit: rows.table.lines[row], "text": rows.texts[row], **labelled[row]}
+            {rows.table.unit: rows.table.lines[row], "text": rows.texts[row]}
+            | {"dialogue": (rows.groups or [])[row], **labelled[row]}
             for row in sorted(labelled)
         ]
         return scores | {
@@ -161,7 +163,6 @@ class Segment(Task):
     def describe(self, rows: Rows, batches: Batches, labelled: Labelled) -> dict[int, Row]:
         return {
             item.row: {
-                "dialogue": (rows.groups or [])[item.row],
                 "topic": rows.classes[topic],
                 "segment": int(segment),
             }

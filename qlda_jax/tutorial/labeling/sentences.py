@@ -134,6 +134,8 @@ class _Classifying(Task):
 class Distill(_Classifying):
     """Label 1 keeps a word, and 0 deletes it. The reward is best at `_WANTED_SHARE` deleted."""
 
+    added = ("predicted", "probability", "kept")
+
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 3), self.num_units
         model = {
@@ -189,6 +191,8 @@ class Distill(_Classifying):
 
 class Phrases(_Classifying):
     """Label 1 ends a phrase. With r phrases per word, the reward takes off γ (r + 0.1 / r)."""
+
+    added = ("predicted", "probability", "phrases")
 
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 4), self.num_units

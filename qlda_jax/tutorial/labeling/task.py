@@ -62,6 +62,7 @@ class Task(abc.ABC):
 
     group: ClassVar[str] = ""  # The column that gathers rows into a sequence, if any does.
     supervised: ClassVar[bool] = True  # Whether the label column may be learned from.
+    added: ClassVar[tuple[str, ...]]  # The keys of what `describe` gives a row.
 
     @property
     def num_labels(self) -> int:
