@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from qlda_jax.topics.batches import infer_topics
     from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
     from qlda_jax.tutorial.labeling.runs import apply_labels, label
+    from qlda_jax.tutorial.multirank.algorithm import make_multirank
+    from qlda_jax.tutorial.multirank.runs import multirank
+    from qlda_jax.tutorial.multirank.simulator import Page, Response, Simulator
 
 # Imported on first use, so that `--help` and a game's own process never load JAX.
 _HOMES = {
@@ -52,6 +55,9 @@ _HOMES = {
     "topics.batches": ("infer_topics",),
     "topics.simplex": ("exponentiated_gradient", "log_gradient"),
     "tutorial.labeling.runs": ("apply_labels", "label"),
+    "tutorial.multirank.algorithm": ("make_multirank",),
+    "tutorial.multirank.runs": ("multirank",),
+    "tutorial.multirank.simulator": ("Page", "Response", "Simulator"),
 }
 
 __all__ = [
@@ -67,14 +73,17 @@ __all__ = [
     "Learner",
     "MaDqn",
     "Minerva",
+    "Page",
     "Policy",
     "QLda",
     "QLearning",
     "QldaError",
     "Ranker",
     "Reinforce",
+    "Response",
     "Sarsa",
     "Sides",
+    "Simulator",
     "Turn",
     "View",
     "__version__",
@@ -89,6 +98,8 @@ __all__ = [
     "load",
     "log_gradient",
     "make_algorithm",
+    "make_multirank",
+    "multirank",
     "rank",
     "report",
     "score",

@@ -56,6 +56,11 @@ class TinyShop:
         return (onward, items, item[0]), page, Response(clicked, paid, ~clicked[0])
 
 
+def make(coupling: float) -> TinyShop:
+    """The factory. This shop is always coupled."""
+    return TinyShop()
+
+
 def exact_gmv(main: np.ndarray, in_shop: np.ndarray) -> np.ndarray:
     """Returns the expected GMV `[M, N]` of each pair of weights, from `[M, 2]` and `[N, 2]`."""
     shares = []  # How often each item is the one shown.
@@ -67,10 +72,10 @@ def exact_gmv(main: np.ndarray, in_shop: np.ndarray) -> np.ndarray:
     return shares[0] @ (_chance(0, first, first) * after_click) @ shares[1].T
 
 
-def gap_closed(weights: Any) -> float:
-    """Returns the share of the way from the empirical weights to the best, for weights `[2, 2]`."""
+def gap_closed(weights: dict[str, dict[str, float]]) -> float:
+    """Returns the share of the way from the empirical weights to the best, for a summary's."""
     angles = np.radians(np.arange(0, 360, 0.25))
     every = np.stack([np.sin(angles), np.cos(angles)], 1)  # The first is the empirical one.
     searched = exact_gmv(every, every)
-    ours = exact_gmv(*np.asarray(weights)[:, None]).item()
+    ours = exact_gmv(*(np.array([list(own.values())]) for own in weights.values())).item()
     return (ours - searched[0, 0]) / (searched.max() - searched[0, 0])

@@ -13,7 +13,18 @@ from absl import flags
 
 from qlda_jax._util import stores
 from qlda_jax._util.errors import QldaError
-from qlda_jax.cli import check, compare, evaluate, explain, label, options, play, sweep, train
+from qlda_jax.cli import (
+    check,
+    compare,
+    evaluate,
+    explain,
+    label,
+    multirank,
+    options,
+    play,
+    sweep,
+    train,
+)
 from qlda_jax.cli.logs import fit, rank, score
 from qlda_jax.cli.terminal import say
 from qlda_jax.version import VERSION
@@ -28,6 +39,7 @@ COMMANDS = {
     "rank": rank,
     "score": score,
     "label": label,
+    "multirank": multirank,
     "play": play,
     "check": check,
 }
@@ -110,7 +122,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif wants_help:
         say("usage: qlda COMMAND [--flag=value ...] [--flagfile=FILE]\n")
         for name, command in COMMANDS.items():
-            say(f"  {name:8} {(command.__doc__ or '').splitlines()[0]}")
+            say(f"  {name:9} {(command.__doc__ or '').splitlines()[0]}")
         say("\nqlda COMMAND --help lists a command's flags.")
     else:
         raise flags.Error(f"unknown command {name!r}; the commands are {', '.join(COMMANDS)}")

@@ -13,6 +13,7 @@ from qlda_jax.logs.settings import GAME_ONLY
 from qlda_jax.runs.config import PRESETS
 from qlda_jax.runs.kinds import KINDS, make_config
 from qlda_jax.tutorial.labeling.settings import PRESETS as TASK_PRESETS
+from qlda_jax.tutorial.multirank.settings import PRESETS as METHOD_PRESETS
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
@@ -38,9 +39,8 @@ def define_game(values: flags.FlagValues) -> None:
 
 def settings_of(kind: str) -> list[str]:
     """Returns the names of the settings that a kind of run can use."""
-    return [
-        name for name in fields_of(KINDS[kind].config) if kind != "logs" or name not in GAME_ONLY
-    ]
+    idle = {"logs": GAME_ONLY, "multirank": ("tokenizer",)}.get(kind, ())
+    return [name for name in fields_of(KINDS[kind].config) if name not in idle]
 
 
 def define_settings(
@@ -48,7 +48,7 @@ def define_settings(
 ) -> None:
     """Defines a flag for each named setting of a kind of run, unless there is one."""
     fields, usual = fields_of(KINDS[kind].config), make_config({}, kind)
-    presets = {"game": PRESETS, "label": TASK_PRESETS}.get(kind, {})
+    presets = {"game": PRESETS, "label": TASK_PRESETS, "multirank": METHOD_PRESETS}.get(kind, {})
     for name in (name for name in names if name not in values):
         default, about = getattr(usual, name), fields[name].metadata
         choices = [

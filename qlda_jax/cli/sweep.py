@@ -26,6 +26,7 @@ MAIN = (
     "game",
     "logs",
     "data",
+    "simulator",
     "num_topics",
     "num_replays",
     "episodes_per_replay",
@@ -55,6 +56,7 @@ def define(values: flags.FlagValues) -> None:
     options.define_game(values)
     options.define(values, "logs", str, "In place of --game: logs, to sweep over runs of fit.")
     options.define(values, "data", str, "In place of --game: a table, to sweep over runs of label.")
+    options.define(values, "simulator", str, "In place of --game: one for runs of multirank.")
     for kind in KINDS:
         options.define_settings(values, options.settings_of(kind), kind)
 
@@ -64,7 +66,7 @@ def run(given: dict[str, Any]) -> None:
     options.require(given, "sweep", "workdir")
     kinds = [kind for kind, about in KINDS.items() if about.flag in given] or ["game"]
     if len(kinds) > 1:
-        raise flags.Error("give one of --game, --logs and --data")
+        raise flags.Error("give one of --game, --logs, --data and --simulator")
     kind, flag = kinds[0], KINDS[kinds[0]].flag
     axes = _parse_axes(given.pop("sweep"), kind)
     options.require(axes | given, flag)

@@ -61,7 +61,7 @@ def report(
         raise QldaError(f"{directory.path}: phrases can be tested only in a run on logs")
     phrases = [phrases] if isinstance(phrases, str) else phrases
     page: dict[str, Any] = {"topics": {"observation": [], "action": []}, "found": {"findings": []}}
-    if record.kind != "label":
+    if record.kind in ("game", "logs"):
         page = _about_agent(runs.load(workdir, **opening), directory, record, verbatim, phrases)
     curve = plots.learning_curve(KINDS[record.kind], directory.read_metrics(), summary)
     drawn = {"curve": curve, **page.get("plots", {})}

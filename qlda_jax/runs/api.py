@@ -135,6 +135,8 @@ def load(
     record = directory.read_record()
     if record.kind == "label":
         raise QldaError(f"{directory.path} labels text, and has no agent; see qlda label --apply")
+    if record.kind == "multirank":
+        raise QldaError(f"{directory.path} ranks items, and has no agent; see qlda explain")
     config = trusted_config(directory, record, agent=agent, tokenizer=tokenizer)
     q_function = make_agent(config)
     catch_up(directory)

@@ -1,4 +1,4 @@
-"""The kinds of run: on a game, on logs, or on text to label. It does not import JAX."""
+"""The kinds of run: on a game, on logs, on text to label, or on a shop. It does not import JAX."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -59,6 +59,14 @@ KINDS = {
         "accuracy",
         "validation_score",
         "validation score",
+    ),
+    "multirank": Kind(
+        "tutorial.multirank.settings:MultirankConfig",
+        "simulator",
+        "dev_gmv_total",
+        "gmv_total",
+        "behavior_gmv",
+        "GMV while exploring",
     ),
 }
 

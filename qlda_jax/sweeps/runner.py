@@ -23,6 +23,8 @@ from qlda_jax.sweeps.grid import Axes, Member, make_members
 from qlda_jax.sweeps.members import Training
 from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
 from qlda_jax.tutorial.labeling.runs import Labelling
+from qlda_jax.tutorial.multirank.runs import Simulated
+from qlda_jax.tutorial.multirank.simulator import Simulator
 
 _OUTPUTS = ("results.csv", "members.csv", "curves.png")
 _MOST_THREADS = 1024
@@ -35,6 +37,7 @@ def sweep(
     *,
     logs: Data | None = None,
     data: Data | None = None,
+    simulator: str | Simulator | None = None,
     members_per_device: int = 0,
     workers: int = 0,
     coordinator: str | None = None,
@@ -52,11 +55,12 @@ def sweep(
     A member that fails is listed with its failure, and stops no other.
 
     Args:
-      game: As for `train`; None if `axes` lists games, or with `logs` or `data`.
+      game: As for `train`; None if `axes` lists games, or with `logs`, `data` or `simulator`.
       workdir: The directory that holds the members' run directories.
       axes: The values to try, by the name of a setting, or `game`.
       logs: As for `fit`, to sweep over such runs.
       data: As for `label`, likewise.
+      simulator: As for `multirank`, likewise.
       members_per_device: How many members are vmapped on a device; 0 chooses by the device.
       workers: How many programs run side by side; 0 is one per device, or core of a CPU.
       coordinator: `HOST:PORT` of process 0, if several processes share the sweep.
@@ -73,9 +77,9 @@ def sweep(
       The results; None in every process but the first.
     """
     folder = stores.path_of(workdir)
-    given = {"game": game or axes.get("game"), "logs": logs, "label": data}
+    given = {"game": game or axes.get("game"), "logs": logs, "label": data, "multirank": simulator}
     if len(kinds := [kind for kind, own in given.items() if own is not None]) != 1:
-        raise QldaError("a sweep needs one of game, logs and data")
+        raise QldaError("a sweep needs one of game, logs, data and simulator")
     members = make_members(given[kinds[0]], folder, axes, settings, kinds[0])
     cluster = Cluster(coordinator, num_processes, process_id, slurm)
     cluster.check()
@@ -132,7 +136,7 @@ def make_source(
         return Playing(member.game, python, timeout)
     if member.kind == "logs":
         return Logged(member.game, workdirs=[own.workdir for own in (member, *others)])
-    return Labelling(member.game)
+    return (Labelling if member.kind == "label" else Simulated)(member.game)
 
 
 def _agreed_config(member: Member, source: Source) -> Any:
