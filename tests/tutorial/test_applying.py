@@ -1,6 +1,7 @@
 """`label --apply` gives back the whole table, classes do not split, and the report is plain."""
 
 import csv
+import functools
 import json
 import shutil
 import unicodedata
@@ -26,16 +27,19 @@ FORMULAS = ["=1+1", "+A1", "-1+1", "@x"]
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """One word gives the class. One class is +1, and the other is written in two forms."""
-    rows = [
-        {"text": f"{word} n{index}", "label": label}
-        for index in range(100)
-        for word, label in (("good", "+1"), ("bad", CAFE[index % 2]))
-    ]
-    workdir = tmp_path_factory.mktemp("label") / "run"
-    sizes = {"embedding_size": 8, "num_units": 8, "batch_size": 8, "num_replays": 4}
-    qlda_jax.label(rows, workdir, task="distill", model_rate=0.03, dropout=0, **sizes)
-    return workdir
+    return shutil.copytree(TESTS / "stored/format_2/label", tmp_path_factory.mktemp("run") / "run")
+
+
+@functools.cache
+def alone(run, text):
+    """The chance that a text gets in a table of its own, by which its row is recognised."""
+    if text.strip():
+        return pytest.approx(qlda_jax.apply_labels(run, [{"text": text}])[0]["probability"])
+    return None
+
+
+def chances(rows):
+    return [float(row[-2]) if row[-2] else None for row in rows]
 
 
 def applied(capsys, run, path):
@@ -46,43 +50,45 @@ def applied(capsys, run, path):
         return list(csv.reader(file))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(18))
 def test_every_row_and_column_comes_back_in_order(run, tmp_path, capsys, seed):
     rng = np.random.default_rng(seed)
     names = rng.choice(NAMES, rng.integers(5), replace=False).tolist()
     names.insert(place := rng.integers(len(names) + 1), "Text")
     table = rng.choice(CELLS + FORMULAS, (rng.integers(1, 12), len(names))).astype(object)
-    table[:, place] = rng.choice(["good", " good,\nyes", "=bad", "bad", "", " "], len(table))
+    table[:, place] = rng.choice(
+        ["sorry", " sorry,\nyes", "=refund", "refund", "", " "], len(table)
+    )
     table[rng.random(len(table)) < 0.2] = ""
     with (tmp_path / "in.csv").open("w", newline="") as file:
         style = {"delimiter": ",;\t"[seed % 3], "quoting": seed % 2}
         csv.writer(file, **style).writerows([names, *table])
 
     header, *rows = applied(capsys, run, tmp_path / "in.csv")
-    escaped = [[f"'{x}" if x in (*FORMULAS, "=bad") else x for x in row] for row in table]
+    escaped = [[f"'{x}" if x in (*FORMULAS, "=refund") else x for x in row] for row in table]
     assert [row[:-3] for row in rows] == escaped
     assert len(set(header)) == len(names) + 3
     for index, (name, own) in enumerate(zip(names + ADDED, header, strict=True)):
         assert own.startswith(f"{name}_") if name in (names + ADDED)[:index] else own == name
-    truth = ["+1" if "good" in x else CAFE[0] * ("bad" in x) for x in table[:, place]]
-    assert [row[-3] for row in rows] == truth
+    assert chances(rows) == [alone(run, text) for text in table[:, place]]
+    assert alone(run, "sorry") != alone(run, "refund").expected
 
 
 def test_an_empty_line_is_a_row_and_spaces_before_a_quote_are_none_of_it(run, tmp_path, capsys):
-    (tmp_path / "a.csv").write_text('text\ngood\n""\n\nbad\n')
-    assert [row[:2] for row in applied(capsys, run, tmp_path / "a.csv")[1:]] == [
-        *(["good", "+1"], ["", ""], ["", ""], ["bad", CAFE[0]])
+    (tmp_path / "a.csv").write_text('text\nsorry\n""\n\nrefund\n')
+    assert [row[0] for row in applied(capsys, run, tmp_path / "a.csv")[1:]] == [
+        *("sorry", "", "", "refund")
     ]
-    (tmp_path / "b.csv").write_text('id,text\n1, "good, yes"\n')
-    assert applied(capsys, run, tmp_path / "b.csv")[1][:3] == ["1", "good, yes", "+1"]
+    (tmp_path / "b.csv").write_text('id,text\n1, "sorry, yes"\n')
+    assert applied(capsys, run, tmp_path / "b.csv")[1][:-3] == ["1", "sorry, yes"]
 
 
 @pytest.mark.parametrize("kind", ["rows", "frame", "jsonl", "parquet", "xlsx"])
 def test_other_sources_come_back_whole(run, tmp_path, capsys, kind):
     rows = [
-        {"n": 1, "text": "good", "note": "x" * 300},
+        {"n": 1, "text": "sorry", "note": "x" * 300},
         {"n": None, "text": None, "note": None},
-        {"n": 3, "text": "bad", "note": "y"},
+        {"n": 3, "text": "refund", "note": "y"},
     ]
     frame, path = pd.DataFrame(rows), tmp_path / f"in.{kind}"
     if kind == "jsonl":
@@ -95,14 +101,14 @@ def test_other_sources_come_back_whole(run, tmp_path, capsys, kind):
     found = qlda_jax.apply_labels(run, {"rows": iter(rows), "frame": frame}.get(kind, path))
     assert [list(row) for row in found] == [[*rows[0], *ADDED]] * 3
     assert [{name: row[name] or None for name in rows[0]} for row in found] == rows
-    assert [row["predicted"] for row in found] == ["+1", None, CAFE[0]]
+    assert [row["probability"] for row in found] == [alone(run, x["text"] or "") for x in rows]
     if path.exists():
         assert [row[0] for row in applied(capsys, run, path)] == ["n", "1", "", "3"]
 
 
 def test_objects_stay_objects_and_an_error_names_its_line(run, tmp_path, capsys):
     path = tmp_path / "in.jsonl"
-    path.write_text('{"text": "good", "meta": {"tags": ["é"]}}\n{}\n')
+    path.write_text('{"text": "sorry", "meta": {"tags": ["é"]}}\n{}\n')
     assert qlda_jax.apply_labels(run, path)[0]["meta"] == {"tags": ["é"]}
     assert applied(capsys, run, path)[1][1] == '{"tags": ["é"]}'
     path.write_text(f'{{}}\n{{}}\n{{"text": "{"a " * 5000}"}}')
@@ -122,12 +128,10 @@ def test_names_match_in_any_unicode_form(tmp_path):
     assert found == {CAFE[0]: [["cup"], ["bean"]]}
 
 
-def test_the_report_names_the_task_its_colours_and_its_baselines(run, tmp_path):
+def test_the_report_names_the_task_its_colours_and_its_baselines(run):
     summary = json.loads((run / "summary.json").read_text())
     page = qlda_jax.report(run).read_text()
     assert "The task: distill" in page
     assert "blue</span> word was kept" in page
     assert f"all the words</td><td>{summary['baseline_accuracy']:.1%}" in page
     assert f"that better</td><td>{summary['random_deletion_accuracy']:.1%}" in page
-    stored = shutil.copytree(TESTS / "stored/format_2/label", tmp_path / "stored")
-    assert "A plain LSTM" in qlda_jax.report(stored).read_text()

@@ -95,13 +95,12 @@ def read_rows(
     for row, name in enumerate(named):
         if name and _key(name) not in index:
             raise table.error(row, f"the label {name!r} is none of {', '.join(known[:20])}")
+    groups = table.convert(group, tables.as_name) if group in table.columns else None
     return Rows(
         table,
         texts,
         [index.get(_key(name), -1) for name in named],
-        _unified(table.convert(group, tables.as_name), _composed)
-        if group in table.columns
-        else None,
+        groups and _unified(groups, _composed),
         table.convert(split, splits.as_mark) if split in table.columns else [""] * count,
         known,
         list((classes or {}).values()),

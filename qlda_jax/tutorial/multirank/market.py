@@ -165,16 +165,21 @@ def _try(market: Market) -> None:
     """Traces a visit, first call by call, so that a wrong shape is named."""
     simulator, key = market.simulator, jax.random.key(0)
     size, weights = simulator.num_shown, jnp.asarray(market.empirical[0])
-    state, first = simulator.reset(key)
-    _, page, response = simulator.step(state, jnp.arange(size), key)
-    if not all(map(isinstance, (first, page, response), (Page, Page, Response))):
-        raise QldaError("reset must return (state, Page), and step (state, Page, Response)")
-    count = max((*jnp.shape(first.items), 0)[0], size)
-    of_page = [(), (len(simulator.observed),), (count, len(weights))]
-    for own, shapes in ((first, of_page), (page, of_page), (response, [(size,), (size,), ()])):
-        for name, value, shape in zip(own._fields, own, shapes, strict=True):
-            if (found := jnp.shape(value)) != shape:
-                raise QldaError(f"{type(own).__name__}.{name} has the shape {found}, not {shape}")
-    if size < 1 or not jnp.issubdtype(jnp.result_type(first.scenario), jnp.signedinteger):
+    state, page = simulator.reset(key)
+    count = max((*jnp.shape(page.items), 0)[0], size)  # Enough to fill a page.
+    of_page = Page((), (len(simulator.observed),), (count, len(weights)))
+    _check_shapes(page, of_page)
+    if size < 1 or not jnp.issubdtype(jnp.result_type(page.scenario), jnp.signedinteger):
         raise QldaError("num_shown must be at least 1, and Page.scenario an integer")
+    _, page, response = simulator.step(state, jnp.arange(size), key)
+    _check_shapes(page, of_page)
+    _check_shapes(response, Response((size,), (size,), ()))
     market.serve(lambda *_: (None, weights), None, None, key)
+
+
+def _check_shapes(found: Any, shapes: Page | Response) -> None:
+    if not isinstance(found, type(shapes)):
+        raise QldaError("reset must return (state, Page), and step (state, Page, Response)")
+    for name, value, shape in zip(shapes._fields, found, shapes, strict=True):
+        if (own := jnp.shape(value)) != shape:
+            raise QldaError(f"{type(shapes).__name__}.{name} has the shape {own}, not {shape}")

@@ -59,7 +59,7 @@ class Rankers(abc.ABC):
 
     def _action(self, params: Params, knobs: Knobs, scenario: Any, inputs: jax.Array) -> jax.Array:
         change = _own(_networks(params["actors"], inputs), scenario)
-        return unit_length(self._weights(change * knobs.learns[scenario], scenario))
+        return unit_length(self._weights(change * jnp.asarray(knobs.learns)[scenario], scenario))
 
     def _weights(self, change: jax.Array, scenario: Any) -> jax.Array:
         empirical, used = (jnp.asarray(x) for x in (self.market.empirical, self.market.used))
