@@ -1,8 +1,9 @@
 """Tunes each method alike: 8 settings, on 2 seeds that no reported figure uses.
 
-python -m experiments.multirank.tuning
+python -m experiments.multirank.tuning [--parts=ma_rdpg,ddpg,l2r]
 """
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -44,14 +45,15 @@ def dev_gmv(seed: int, **settings: Any) -> float:
     return scoring.gmv_of(algorithm, state.params, seed, scoring.DEV, _NUM_CUSTOMERS).sum(1).mean()
 
 
-def main(_: list[str]) -> None:
-    def rows() -> Iterator[list[str]]:
-        for method in ("ma_rdpg", "ddpg", "l2r"):
-            for own in trials(method):
-                found = [dev_gmv(seed, method=method, **own) for seed in SEEDS]
-                yield [method, describe(own), f"{np.mean(found):.3f}", harness.each(found, 3)]
+def tune(method: str) -> None:
+    """Prints a row for each trial."""
+    found = ((own, [dev_gmv(s, method=method, **own) for s in SEEDS]) for own in trials(method))
+    rows = ([describe(own), f"{np.mean(x):.3f}", harness.each(x, 3)] for own, x in found)
+    harness.print_table([method, "Dev GMV", "By seed"], rows)
 
-    harness.print_table(["Method", "Setting", "Dev GMV", "By seed"], rows())
+
+def main(_: list[str]) -> None:
+    harness.run_parts(**{m: functools.partial(tune, m) for m in ("ma_rdpg", "ddpg", "l2r")})
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from qlda_jax.sweeps.curves import COSTS, plot_curves
 from qlda_jax.sweeps.grid import Member
 from qlda_jax.sweeps.results import Outcome, Results, group_seeds, summarize
 
-_SELECTORS = ("task", "agent", "learner", "recipe")  # They bring a preset.
+_SELECTORS = ("task", "method", "agent", "learner", "recipe")  # They bring a preset.
 _NO_SETTING = ("seed", "eval_episodes", "probe_share", "curve_share")
 _log = logging.getLogger(__name__)
 

@@ -15,6 +15,8 @@ from qlda_jax.agents.base import Params
 from qlda_jax.tutorial.layers import advance, blank, dense, either, new_dense, new_lstm, run_lstm
 from qlda_jax.tutorial.multirank.market import Market, Visit
 
+_MOST_LOG = 5.0  # 150 times a typical reward.
+
 
 class Knobs(NamedTuple):
     """The settings that are traced, so that `vmap` can vary them. See `MultirankConfig`."""
@@ -182,8 +184,8 @@ def unit_length(weights: jax.Array) -> jax.Array:
 
 
 def _tame_exp(x: jax.Array) -> jax.Array:
-    """Goes on as a line above 0, or one item with extreme features would own its batch."""
-    return jnp.where(x < 0, jnp.exp(jnp.minimum(x, 0)), 1 + x)
+    """Goes on as a line from `_MOST_LOG`, so that an item with extreme features cannot overflow."""
+    return jnp.exp(jnp.minimum(x, _MOST_LOG)) * (1 + jax.nn.relu(x - _MOST_LOG))
 
 
 def _own(values: jax.Array, index: Any) -> jax.Array:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qlda_jax._util.compiling import compiled
+from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
 from qlda_jax.data.tables.report import report_table
 from qlda_jax.runs.loop import Row
@@ -30,6 +31,8 @@ def gmv_of(algorithm: Multirank, params: Params, seed: int, fold: int, count: in
     for start in range(0, count, size := algorithm.num_customers):
         own = _gmv(algorithm.rankers.market, _visits(algorithm, params, seed, fold, start))
         found[start : start + size] = np.asarray(own)[: count - start]
+    if not np.isfinite(found).all():
+        raise QldaError("the simulator gave a non-finite sum paid while the run was scored")
     return found
 
 

@@ -13,10 +13,11 @@ TITLES = {
     "l2r": "Learning to rank",
     "ew": "Empirical weights",
 }
+# Each method's best trial in experiments/multirank/tuning.py.
 PRESETS: dict[str, dict[str, Any]] = {
     "ma_rdpg": {},
-    "ddpg": {},
-    "l2r": {},
+    "ddpg": {"discount": 0.6, "noise": 0.3},
+    "l2r": {"actor_rate": 0.002, "noise": 0.4},
     "ew": {"num_replays": 1},
 }
 _OF_CRITICS = ("messages", "message_size", "critic_rate", "discount")
@@ -45,11 +46,11 @@ class MultirankConfig(BaseConfig):
     batch_size: int = setting(256, "Customers in a gradient step.", least=1, most=2**18)
     num_units: int = setting(32, "Hidden units of an actor or a critic.", least=1, most=1024)
     message_size: int = setting(8, "Units of the LSTM.", least=1, most=1024)
-    actor_rate: float = setting(0.001, "Learning rate of the actors.")
-    critic_rate: float = setting(0.003, "Learning rate of the critics and the LSTM.")
-    noise: float = setting(0.3, "Spread of the noise on each weight while learning.", most=10)
-    discount: float = setting(1.0, "Weight of the next page's value (γ).", most=1)
-    click_value: float = setting(1.0, "For l2r: what a click adds to an item's label.")
+    actor_rate: float = setting(0.0005, "Learning rate of the actors.")
+    critic_rate: float = setting(0.0015, "Learning rate of the critics and the LSTM.")
+    noise: float = setting(0.5, "Spread of the noise on each weight while learning.", most=10)
+    discount: float = setting(0.8, "Weight of the next page's value (γ).", most=1)
+    click_value: float = setting(0.0, "For l2r: what a click adds to an item's label.")
 
     @property
     def title(self) -> str:
