@@ -22,7 +22,11 @@ _COUPLED: dict[str, dict[str, Any]] = {
     "EW + L2R": {"method": "l2r", "empirical": "main"},
     "L2R + EW": {"method": "l2r", "empirical": "in_shop"},
 }
-_UNCOUPLED = {name: own | {"coupling": 0.0} for name, own in list(_COUPLED.items())[:3]}
+_UNCOUPLED = {name: own | {"coupling": 0.0} for name, own in list(_COUPLED.items())[:2]}
+_TINY = {
+    "MA-RDPG, noise 0.3": {"noise": 0.3},  # The best of 0.1, 0.2, 0.3 and 0.5 on seeds 100 to 102.
+    "MA-RDPG, defaults": {},
+}
 
 
 def _finished(name: str, simulator: str, methods: dict[str, Any]) -> dict[str, list[harness.Run]]:
@@ -54,8 +58,8 @@ def shop() -> None:
 
 
 def tiny() -> None:
-    """Prints the share of the gap that each method closes, which is summed and not sampled."""
-    methods = {name: own | {"eval_episodes": 4096} for name, own in list(_COUPLED.items())[:3]}
+    """Prints the share of the gap that is closed, which is summed and not sampled."""
+    methods = {name: own | {"eval_episodes": 4096} for name, own in _TINY.items()}
     rows = []
     for name, runs in _finished("tiny", f"python:{tiny_shop.__name__}:make", methods).items():
         closed = [100 * tiny_shop.gap_closed(own) for own in harness.scores(runs, "weights")]

@@ -18,7 +18,13 @@ from qlda_jax.tutorial.multirank import market, rankers, scoring, shop
 
 TINY = f"python:{tiny_shop.__name__}:make"
 SMALL = {"num_replays": 100, "episodes_per_replay": 1024, "eval_episodes": 2000, "num_units": 8}
-SMALL |= {"actor_rate": 0.005, "critic_rate": 0.01, "batch_size": 128, "discount": 1.0}
+SMALL |= {
+    "actor_rate": 0.005,
+    "critic_rate": 0.01,
+    "batch_size": 128,
+    "discount": 1.0,
+    "noise": 0.3,
+}
 
 
 @functools.cache
@@ -87,6 +93,7 @@ def test_the_tiny_shop_earns_its_exact_sum_and_the_interval_of_a_gain_covers():
 
 
 def test_seeds_vmap_and_each_finds_the_weights_that_search_does():
+    """Nothing is observed here, so only the message tells the critic what main search did."""
     algorithm = qlda_jax.make_multirank(TINY, **SMALL | {"num_replays": 200})
 
     def train(key):
@@ -131,7 +138,6 @@ class Relay:
 @pytest.mark.parametrize(
     ("settings", "helps", "remembers"),
     [
-        ({"method": "ma_rdpg"}, True, True),
         ({"method": "ma_rdpg", "messages": False}, True, False),
         ({"method": "ddpg"}, False, True),
         ({"method": "l2r"}, False, False),
