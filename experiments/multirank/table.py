@@ -12,6 +12,7 @@ from absl import app
 from experiments import harness
 from experiments.multirank import tiny_shop
 from qlda_jax.sweeps.statistics import estimate
+from qlda_jax.tutorial.multirank.scoring import percent
 
 SEEDS = range(10)
 _COUPLED: dict[str, dict[str, Any]] = {
@@ -39,7 +40,7 @@ def _finished(name: str, simulator: str, methods: dict[str, Any]) -> dict[str, l
 
 
 def _percent(shares: Sequence[float]) -> str:
-    return "{:+z.2%} [{:+z.2%}, {:+z.2%}]".format(*estimate(shares))
+    return percent(*estimate(shares))
 
 
 def shop() -> None:

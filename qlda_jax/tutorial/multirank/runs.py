@@ -20,7 +20,8 @@ from qlda_jax.tutorial.multirank.market import Market, name_of, open_market
 from qlda_jax.tutorial.multirank.settings import BUNDLED, MultirankConfig
 from qlda_jax.tutorial.multirank.simulator import Simulator
 
-_init, _customers, _learn = map(Compiled, (Multirank.init, Multirank.customers, Multirank.learn))
+_init, _learn = Compiled(Multirank.init), Compiled(Multirank.learn)
+_customers = Compiled(Multirank.customers)
 
 
 def multirank(
@@ -89,7 +90,7 @@ class _RankTrainer(Trainer):
         ):
             raise QldaError(f"the simulator gave a non-finite number in replay {number + 1}")
         check_finite(is_finite, number)
-        row = {"replay": number + 1, "episodes": (number + 1) * algorithm.num_customers}
+        row: Row = {"replay": number + 1, "episodes": (number + 1) * algorithm.num_customers}
         row |= {name: value.item() for name, value in found.items()}
         row |= {"update_seconds": seconds, **watch.stop()}
         return _Progress(state, (*progress.metrics, row))

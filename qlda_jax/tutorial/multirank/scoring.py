@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qlda_jax._util.compiling import compiled
+from qlda_jax._util.compiling import Compiled, compiled
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
 from qlda_jax.data.tables.report import report_table
@@ -22,7 +22,7 @@ _NUM_DESCRIBED = 4096  # Customers whose pages show what the weights became.
 _LEAST_SPREAD, _LEAST_CORRELATION = 0.01, 0.5
 _Z = 1.96
 
-serve = compiled(num_static=0)(Multirank.serve)
+serve = Compiled(Multirank.serve)
 
 
 def gmv_of(algorithm: Multirank, params: Params, seed: int, fold: int, count: int) -> np.ndarray:
@@ -49,7 +49,7 @@ def conclude(algorithm: Multirank, params: Params, seed: int, count: int, title:
         gain, interval = relative_gain(own, base)
         scores |= {f"gmv_{name}": float(own.mean()), f"empirical_gmv_{name}": float(base.mean())}
         scores |= {f"gain_{name}": gain}
-        shown = "" if gain is None else "{:+z.2%} [{:+z.2%}, {:+z.2%}]".format(gain, *interval)
+        shown = "" if gain is None else percent(gain, *interval)
         rows.append([name, f"{own.mean():.4g}", f"{base.mean():.4g}", shown][: 4 if learns else 2])
     verdict = f"{title}, on {count:,} simulated test customers: GMV is {rows[-1][1]} per customer."
     if learns:
@@ -81,6 +81,11 @@ def relative_gain(ours: np.ndarray, theirs: np.ndarray) -> tuple[float | None, l
     return float(ratio - 1), [float(ratio - 1 - reach), float(ratio - 1 + reach)]
 
 
+def percent(mean: float, low: float, high: float) -> str:
+    """Formats a share with its interval."""
+    return "{} [{}, {}]".format(*(format(x, "+z.2%") for x in (mean, low, high)))
+
+
 def _with_total(gmv: np.ndarray) -> list[np.ndarray]:
     return [*gmv.T.astype(float), gmv.sum(1, dtype=float)]
 
@@ -88,7 +93,8 @@ def _with_total(gmv: np.ndarray) -> list[np.ndarray]:
 def _describe(market: Market, visits: Visit) -> tuple[Row, list[Row]]:
     """Returns the mean weights by scenario and feature, and a table for each scenario."""
     means: Row = {}
-    tables, simulator = [], market.simulator
+    tables: list[Row] = []
+    simulator = market.simulator
     note = (
         "Weights have length 1 and differ by page. The last column names the observed value that "
         f"a weight follows most closely, if their correlation is at least ±{_LEAST_CORRELATION}."
