@@ -17,10 +17,10 @@ import numpy as np
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.tutorial.labeling.layers import choose, dense, new_dense, new_lstm, run_lstm
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.tutorial.labeling.task import Labelled, Labeller, Play, Rival, Row, Task, by_sequence
+from qlda_jax.tutorial.layers import choose, dense, new_dense, new_lstm, run_lstm
 
 _NUM_SHOWN = 3
 _LOYALTY = 4.0  # The reward for agreeing with every keyword.
@@ -32,6 +32,7 @@ class Segment(Task):
 
     group = "dialogue"
     supervised = False
+    added = ("topic", "segment")
 
     @property
     def num_labels(self) -> int:
@@ -149,7 +150,8 @@ class Segment(Task):
         for batches in parts.values():
             labelled |= self.describe(rows, batches, label("ours", batches, None))
         listed = [
-            {rows.table.unit: rows.table.lines[row], "text": rows.texts[row], **labelled[row]}
+            {rows.table.unit: rows.table.lines[row], "text": rows.texts[row]}
+            | {"dialogue": (rows.groups or [])[row], **labelled[row]}
             for row in sorted(labelled)
         ]
         return scores | {
@@ -161,7 +163,6 @@ class Segment(Task):
     def describe(self, rows: Rows, batches: Batches, labelled: Labelled) -> dict[int, Row]:
         return {
             item.row: {
-                "dialogue": (rows.groups or [])[item.row],
                 "topic": rows.classes[topic],
                 "segment": int(segment),
             }

@@ -15,16 +15,6 @@ import numpy as np
 from qlda_jax.agents.base import Params
 from qlda_jax.data.splits import TEST
 from qlda_jax.data.tables.report import report_table
-from qlda_jax.tutorial.labeling.layers import (
-    Cell,
-    advance,
-    blank,
-    choose,
-    dense,
-    either,
-    new_dense,
-    new_lstm,
-)
 from qlda_jax.tutorial.labeling.rows import Rows
 from qlda_jax.tutorial.labeling.sequences import Batches, Example, Item, Items
 from qlda_jax.tutorial.labeling.task import (
@@ -36,6 +26,16 @@ from qlda_jax.tutorial.labeling.task import (
     Row,
     Task,
     by_sequence,
+)
+from qlda_jax.tutorial.layers import (
+    Cell,
+    advance,
+    blank,
+    choose,
+    dense,
+    either,
+    new_dense,
+    new_lstm,
 )
 
 _EFFECT_SCALE = 10.0  # Two telling features must learn faster than hundreds of vague ones.
@@ -134,6 +134,8 @@ class _Classifying(Task):
 class Distill(_Classifying):
     """Label 1 keeps a word, and 0 deletes it. The reward is best at `_WANTED_SHARE` deleted."""
 
+    added = ("predicted", "probability", "kept")
+
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 3), self.num_units
         model = {
@@ -189,6 +191,8 @@ class Distill(_Classifying):
 
 class Phrases(_Classifying):
     """Label 1 ends a phrase. With r phrases per word, the reward takes off γ (r + 0.1 / r)."""
+
+    added = ("predicted", "probability", "phrases")
 
     def init(self, key: jax.Array) -> Params:
         keys, units = jax.random.split(key, 4), self.num_units
