@@ -25,8 +25,9 @@ _COUPLED: dict[str, dict[str, Any]] = {
 }
 _UNCOUPLED = {name: own | {"coupling": 0.0} for name, own in list(_COUPLED.items())[:2]}
 _TINY = {
-    "MA-RDPG, noise 0.3": {"noise": 0.3},  # The best of 0.1, 0.2, 0.3 and 0.5 on seeds 100 to 102.
-    "MA-RDPG, defaults": {},
+    "Defaults": {},
+    "Noise 0.3": {"noise": 0.3},
+    "Noise 0.2, 320 replays": {"noise": 0.2, "num_replays": 320},
 }
 
 
@@ -65,7 +66,7 @@ def tiny() -> None:
     for name, runs in _finished("tiny", f"python:{tiny_shop.__name__}:make", methods).items():
         closed = [100 * tiny_shop.gap_closed(own) for own in harness.scores(runs, "weights")]
         rows.append([name, f"{np.mean(closed):.1f}", harness.each(closed)])
-    harness.print_table(["Method", "Gap closed, in %", "By seed"], rows)
+    harness.print_table(["MA-RDPG", "Gap closed, in %", "By seed"], rows)
 
 
 def main(_: list[str]) -> None:
