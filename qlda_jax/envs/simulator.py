@@ -57,6 +57,7 @@ class Simulator(abc.ABC):
         self.optimal_return = attributes["optimal_return"]
         self.fingerprint = f"{identity} version={attributes['version']} steps={self.max_steps}"
         self.is_array_game = bool(attributes["is_array_game"])
+        self.has_folds = attributes["has_folds"]
         with at(name):
             check_attributes(self.max_steps, self.optimal_return)
 
@@ -99,7 +100,7 @@ def simulator_of(name: str, game: CompiledGame | Simulator) -> Simulator:
         return game
     simulator = LocalSimulator(name, game.copy)
     simulator.max_steps, simulator.optimal_return = game.max_steps, game.bounds()[1]
-    simulator.fingerprint = game.fingerprint
+    simulator.fingerprint, simulator.has_folds = game.fingerprint, bool(game.folds)
     return simulator
 
 

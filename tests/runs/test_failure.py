@@ -31,10 +31,7 @@ class Vandal(qlda_jax.Learner):
 
     def step(self, agent, params, state, experience, key):
         sign = 1 - 2 * (experience.replay == 0)
-        turned = {"values": sign * params["values"]}
-        if "cues" in params:
-            turned["cues"] = params["cues"]._replace(action=sign * params["cues"].action)
-        return params | turned, state, {}
+        return params | {"values": sign * params["values"]}, state, {}
 
 
 @pytest.mark.parametrize("outside", [False, True])

@@ -11,6 +11,11 @@ from helpers import assert_same_runs, findings_of, write_story
 
 import qlda_jax
 from experiments.errands import Speaker
+from qlda_jax.data.episodes import Episodes, Played
+from qlda_jax.runs.games.cues import calls_for_cues
+from qlda_jax.runs.snapshot import Sizes, Snapshot
+from qlda_jax.text.bags import Sides
+from qlda_jax.text.corpus import Corpus
 
 SETTINGS = {"num_replays": 6, "episodes_per_replay": 50, "eval_episodes": 100, "curve_share": 0}
 ASKED, OTHER = "Your mother would like a zorp.", "A stranger would like a quux."
@@ -99,3 +104,18 @@ def test_a_story_teaches_word_order_and_matches_that_hold_in_another(tmp_path):
     policy = qlda_jax.load(run)
     policy.act("The cook asks for the gew. The cook has no use for the wug.", ["Walk on."])
     assert policy.advise("You reach a stall.", ["Take the wug.", "Take the gew."]) == 1
+
+
+def test_a_game_without_folds_gets_cues_only_if_its_texts_have_a_use_for_them():
+    sizes = Sizes(*[Sides(8, 8)] * 3, 2)
+    blank = Snapshot({}, None, Episodes.empty(), Sides(Corpus(), Corpus()), sizes)
+
+    def calls(passages, actions):
+        return calls_for_cues(blank, Played(Episodes.empty(), Sides(passages, actions)))
+
+    nouns = ["fig", "nut", "yam", "oat"]
+    takes = [f"Take the {noun}." for noun in nouns]
+    assert calls([f"The cook asks for the {noun}." for noun in nouns], takes)
+    assert not calls(["You see a fig.", "Rats gnaw a nut.", "I grew a yam.", "Oat fields."], takes)
+    assert calls(["A jug."], ["Pour oil into milk.", "Pour milk into oil."])
+    assert calls([f"Room {number}." for number in range(600)], ["Wait."])

@@ -135,3 +135,11 @@ def test_the_report_names_the_task_its_colours_and_its_baselines(run):
     assert "blue</span> word was kept" in page
     assert f"all the words</td><td>{summary['baseline_accuracy']:.1%}" in page
     assert f"that better</td><td>{summary['random_deletion_accuracy']:.1%}" in page
+
+
+def test_copies_in_another_case_or_form_are_dealt_as_one():
+    texts = [f"{own} au lait" for own in (*CAFE, "CAFÉ")] + ["tea"]
+    data = [{"text": text, "label": "ab"[row % 2]} for row, text in enumerate(texts)]
+    table = tables.read_table(data, ["text", "label"], [["text", "label"]])
+    originals = read_rows(table, LabelConfig(), "", None).originals
+    assert [originals.index(own) for own in originals] == [0, 0, 0, 3]

@@ -32,7 +32,9 @@ class Copies(object):
         # type: () -> dict[str, Any]
         """Returns the game's optional attributes."""
         names = ("max_steps", "optimal_return", "version", "is_array_game")
-        return {name: getattr(self._games[0], name, None) for name in names}
+        found = {name: getattr(self._games[0], name, None) for name in names}
+        found["has_folds"] = any(hasattr(self._games[0], n) for n in ("reset_dev", "reset_test"))
+        return found
 
     def run(self, commands):
         # type: (list[Any]) -> list[Any]

@@ -4,6 +4,7 @@ Axes: N steps of the replay, S actions of all steps end to end, P groups of a te
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,8 +16,28 @@ from qlda_jax.runs.games.notes import reread
 from qlda_jax.runs.snapshot import Snapshot
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.cues.bank import MOST_CUES, CueBank
+from qlda_jax.text.cues.table import GameCues
 
+_MANY_PASSAGES = 512
 _LEAST_EPISODES = 2  # Of one round, in which a cue must come up to be learned.
+
+
+def calls_for_cues(snapshot: Snapshot, played: Played) -> bool:
+    """Whether the texts met, with a new round's, show a use for cues.
+
+    A few passages of prose do not. There cues would learn the actions' wording by heart, and the
+    policy would fail on a paraphrase. The texts are looked at whenever they have grown by a fifth.
+    """
+    texts = Sides(
+        *(
+            [*dict.fromkeys(old + new)]
+            for old, new in zip(snapshot.texts, played.texts, strict=True)
+        )
+    )
+    if len(texts.observation) > _MANY_PASSAGES:
+        return True
+    before, now = (int(math.log(1 + sum(map(len, own)), 1.2)) for own in (snapshot.texts, texts))
+    return now > before and any(GameCues(texts, snapshot.corpora.action.tokenizer).worth_reading())
 
 
 class ReplayCues:

@@ -13,8 +13,9 @@ from qlda_jax.learners.graph import Graph, Novelty
 from qlda_jax.learners.packing import BLOCK
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.learners.texts import Texts
-from qlda_jax.runs.games.cues import ReplayCues
+from qlda_jax.runs.games.cues import ReplayCues, calls_for_cues
 from qlda_jax.runs.games.host import HostPlayer
+from qlda_jax.runs.games.notes import reread
 from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.snapshot import Sizes, Snapshot, first_snapshot, resized, with_words
 from qlda_jax.text.bags import Sides, capacity, round_up
@@ -58,7 +59,8 @@ class OutsideTrainer(GameTrainer):
         )
         rng = np.random.default_rng([config.seed, 0, done])
         snapshot = snapshot._replace(corpora=Sides(*(side.copy() for side in snapshot.corpora)))
-        if learning.agent.cues and not self._cues:
+        reads_cues = learning.agent.cues
+        if reads_cues and not self._cues and (self.game.has_folds or any(snapshot.sizes.num_cues)):
             self._cues = ReplayCues(snapshot)
         for number in range(learning.num_rounds):
             plan = _plan(learning, state, number, snapshot.replay.reward.any())
@@ -69,6 +71,9 @@ class OutsideTrainer(GameTrainer):
             played, cues = player.explore(
                 exploration, int(count), rng, novelty, int(num_pairs), bank
             )
+            if reads_cues and not self._cues and calls_for_cues(snapshot, played):
+                self._cues = ReplayCues(snapshot)
+                cues = reread(self._cues.bank, snapshot.corpora.action.tokenizer, played)
             if self._cues:
                 known = self._cues.add(snapshot, played.episodes, cues)
                 snapshot = snapshot._replace(cues=known)

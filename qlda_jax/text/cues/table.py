@@ -81,7 +81,7 @@ class GameCues:
 
         Known cues that a table cannot give lose their names, and with that their effect.
         """
-        wanted = self._worth_reading()
+        wanted = self.worth_reading()
 
         def joined(keeps_all: bool) -> Iterator[Sequence[str]]:
             for old, new in zip(known, map(set, wanted), strict=True):
@@ -94,16 +94,17 @@ class GameCues:
             table = self.table(cues := Sides(*joined(False)))
         return cues, table
 
-    def _worth_reading(self) -> Sides[list[str]]:
+    def worth_reading(self) -> Sides[list[str]]:
         """Returns the cues that can say more than a game's words do.
 
         Those are the word order of texts that have the same words, and the matches that hold for
         several things in one frame, such as `take _`. Each action has room for the most general.
+        Prose has matches by chance, so they count only where a turn of phrase recurs around them.
         """
         texts = Sides([" ".join(own) for own in self._passages], self._actions)
         known = Sides(*(sorted({*own}) for own in map(_contrasts, texts, self._order)))
         things, users = collections.defaultdict(set), collections.defaultdict(set)
-        for place, sentences in enumerate(self._matched or ()):
+        for place, sentences in enumerate((self._has_formula() and self._matched) or ()):
             action = self._actions[place]
             for found in (m.match(action, sentence) for sentence in sentences):
                 for cue in (cue for tier in found[1:4] for cue in tier if '"' in cue):
@@ -119,6 +120,15 @@ class GameCues:
                 filled[own] += 1
                 known.action.extend((m.MATCH + cue, m.EARLIER + cue))
         return Sides(*(own[: MOST_CUES - 1] for own in known))
+
+    def _has_formula(self) -> bool:
+        """Whether the same few words stand beside several things that actions name."""
+        things = collections.defaultdict(set)
+        for action, sentences in zip(self._actions, self._matched or (), strict=False):
+            for found in (m.match(action, sentence) for sentence in sentences):
+                if found.gist[1].count(" ") > 1:
+                    things[found.gist].add(found.words[-1])
+        return any(len(own) >= _LEAST_THINGS for own in things.values())
 
     def table(self, known: Sides[Sequence[str]]) -> CueTable | None:
         """Returns the table for an agent that knows these cues, unless only a `Reader` will do."""

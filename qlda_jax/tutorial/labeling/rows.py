@@ -46,6 +46,11 @@ class Rows(NamedTuple):
             )
         return words
 
+    @property
+    def originals(self) -> list[str]:
+        """For each row, one spelling of its text that its copies in any case or form share."""
+        return _unified(self.texts)
+
     def grouped(self, members: Sequence[int], keys: Any) -> list[list[int]]:
         """Gathers rows by their key, keeping their order."""
         groups = collections.defaultdict(list)

@@ -151,7 +151,7 @@ class _LabelTrainer(Trainer):
             self._rows = rows = read_rows(table, config, group, classes)
             self._task = kind(len(rows.classes), config.embedding_size, config.num_units)
             # Copies of a text stay together, unless the rows themselves part them.
-            own = rows.groups or rows.texts
+            own = rows.groups or rows.originals
             keys = (
                 [f"{mark} {key}" for mark, key in zip(rows.marks, own, strict=True)]
                 if kind.supervised
