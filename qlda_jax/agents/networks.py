@@ -53,7 +53,7 @@ class _Network(NetworkSettings, Agent):
         return jnp.asarray(_Layers(self.num_layers).apply(layers, x))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Drrn(DrrnSettings, _Network):
     """Embeds the observation and each action apart; Q is their inner product."""
 

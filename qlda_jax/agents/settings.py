@@ -30,7 +30,7 @@ class NetworkSettings(CountingSettings):
     num_layers: int = setting(2, "Hidden layers of DRRN and MA-DQN.", least=1, most=16)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class CueSettings:
     """Of the agents that can read more than bags of words."""
 
