@@ -51,7 +51,7 @@ class CueTable(NamedTuple):
 class GameCues:
     """All the word order and matches of a game's texts."""
 
-    def __init__(self, texts: Sides[Sequence[str]], tokenizer: Tokenizer) -> None:
+    def __init__(self, texts: Sides[Any], tokenizer: Tokenizer) -> None:
         self._texts = Sides(*(list(dict.fromkeys(own)) for own in texts))
         self._passages = [tuple(m.sentences_of(tokenizer, own)) for own in self._texts.observation]
         self._actions = [m.words_of(tokenizer, own) for own in self._texts.action]
