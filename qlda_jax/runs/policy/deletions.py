@@ -4,7 +4,6 @@ Axes: B variants of one decision, W word slots, C slots of cues.
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +34,7 @@ class Deletions:
 
     Attributes:
       reader: The episode before this passage, if the agent reads cues.
+      present: The same with this passage.
       in_units: Turns differences of Q into margins.
     """
 
@@ -46,6 +46,7 @@ class Deletions:
     turn: Turn
     two: tuple[int, int]
     reader: Reader | None
+    present: Reader | None
     bank: CueBank
     in_units: Callable[[Any], Any]
 
@@ -76,12 +77,12 @@ class Deletions:
 
     def matches(self) -> list[tuple[Match, Link]]:
         """Returns how much it falls without each match, those that widen it first."""
-        if not self.reader or self.two[0] == self.two[1]:
+        if not self.present or self.two[0] == self.two[1]:
             return []
         links = [
             (index, link)
             for index in self.two
-            for link in self._present.links(self.turn.actions[index])[: _MOST_VARIANTS // 2]
+            for link in self.present.links(self.turn.actions[index])[: _MOST_VARIANTS // 2]
         ]
 
         def margins(variants: Sequence[Sequence[tuple[int, Link]]]) -> list[float]:
@@ -89,29 +90,26 @@ class Deletions:
             return self._margins([_NOTHING] * len(cues), cues)
 
         whole, *changed = margins([[], *([own] for own in links)])
-        order = [i for i in np.argsort(np.sign(whole) * np.array(changed), kind="stable").tolist()]
+        order = np.argsort(np.sign(whole) * np.array(changed), kind="stable").tolist()
         helping = [links[i] for i in order[:_MOST_DECISIVE] if (whole - changed[i]) * whole > 0]
         together = margins([helping[:count] for count in range(len(helping) + 1)])
         needed = next((count for count, own in enumerate(together) if own * whole < 0), 0)
-        return [
-            (Match(words, place, link.written, link.steps_back, effect, rank < needed), link)
-            for rank, i in enumerate(order)
-            for (index, link), effect in [(links[i], whole - changed[i])]
-            for words, place in [(link.match.words[-1], PLACES[1 + (index != self.two[0])])]
-            if effect
-        ]
-
-    @functools.cached_property
-    def _present(self) -> Reader:
-        assert self.reader
-        return self.reader.copy().read(self.turn.text)
+        found = []
+        for rank, i in enumerate(order):
+            (index, link), effect = links[i], whole - changed[i]
+            if effect:
+                words, place = link.match.words[-1], PLACES[1 + (index != self.two[0])]
+                match = Match(words, place, link.written, link.steps_back, effect, rank < needed)
+                found.append((match, link))
+        return found
 
     def _cues(self, hidden: Any = ()) -> StepCues:
-        return self._present.cues_of_some(self.turn.actions, self.two, hidden)
+        assert self.present
+        return self.present.cues_of_some(self.turn.actions, self.two, hidden)
 
     def _cues_without(self, word: str, place: int) -> StepCues:
-        assert self.reader
-        reader, actions = self._present, list(self.turn.actions)
+        assert self.reader and self.present
+        reader, actions = self.present, list(self.turn.actions)
         if place:
             index = self.two[place - 1]
             actions[index] = without(reader.tokenizer, actions[index], word)

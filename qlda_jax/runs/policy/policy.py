@@ -102,7 +102,7 @@ class Policy:
             self._reader,
         )
         if step.reader:
-            self._reader = step.reader.copy()
+            self._reader = step.reader
             self._reader.take(actions[past.choice])
         self._carried = step.state
         self._first = False
@@ -163,7 +163,8 @@ class Policy:
 
     def _deletions(self, step: _Step, turn: Turn, *two: Any) -> Deletions:
         before = (self.agent, self.state, self._carried, self._first)
-        return Deletions(*before, step.view, turn, two, self._reader, self._bank, self._margin)
+        readers = (self._reader, step.reader)
+        return Deletions(*before, step.view, turn, two, *readers, self._bank, self._margin)
 
     def _margin(self, difference: Any) -> Any:
         return self.state.reward_scale * self._narrowed(difference)
