@@ -87,7 +87,7 @@ def cooking() -> None:
     """TextWorld's cooking games, made as docs/games.md says."""
     if not COOKING.value:
         raise app.UsageError("--cooking is required; docs/games.md says how to make the games")
-    budget = {"episodes_per_replay": 80, "num_replays": 10, "max_steps": 50}
+    budget = {"episodes_per_replay": 80}
     settings = budget | _SCORING | {"eval_episodes": 100}
     agents = {"Q-LDA": {}, "DRRN": tuning.DRRN, "DRRN with cues": tuning.DRRN | {"cues": True}}
     report(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from qlda_jax._util.platforms import dot
 from qlda_jax.text.bags import Sides
 from qlda_jax.text.cues.reader import REACH
 
@@ -55,5 +56,4 @@ def repeat_tables(most: int, widths: Sides[int]) -> dict[str, Sides[jax.Array]]:
 
 def weigh_repeats(params: dict[str, Any], repeats: Sides[jax.Array]) -> Sides[jax.Array]:
     """Returns the sums of those vectors, for the passage and for each action."""
-    pairs = zip(repeats, params["repeats"], strict=True)
-    return Sides(*(jnp.dot(*pair, precision="highest") for pair in pairs))
+    return Sides(*map(dot, repeats, params["repeats"]))

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from qlda_jax._util.platforms import dot
 from qlda_jax.agents.base import Agent, Memory, Params, View
 from qlda_jax.agents.cues import cue_tables
 from qlda_jax.agents.history import repeat_tables, weigh_repeats
@@ -33,12 +34,7 @@ class _Layers(nn.Module):
 
 def _embed(table: jax.Array, text: Bag) -> jax.Array:
     """A dense layer over the vocabulary, at the cost of the words present."""
-    return jnp.einsum("...w,...wh->...h", text.counts, table[text.words], precision="highest")
-
-
-def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
-    """An accelerator's default precision would round Q by more than what counts as a tie."""
-    return jnp.dot(left, right, precision="highest")
+    return jnp.vectorize(dot, signature="(w),(w,h)->(h)")(text.counts, table[text.words])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +71,7 @@ class Drrn(DrrnSettings, _Network):
     def q_values(self, params: Params, memory: Memory, view: Sides) -> tuple[jax.Array, None]:
         inputs = map(jnp.add, view, memory) if memory else view
         observation, actions = map(self._hidden, params["layers"], inputs)
-        return _dot(actions, observation), None
+        return dot(actions, observation), None
 
     def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
         return {"cues": cue_tables(key, num_cues, self.num_topics)}
@@ -108,7 +104,7 @@ class MaDqn(_Network):
         seen, tried = memory or (0, 0)
         x += _embed(params["observation"], view.observation) + seen
         outputs = jnp.pad(params["output"][:known], ((0, len(view.offered) - known), (0, 0)))
-        return _dot(outputs + tried, jnp.append(self._hidden(params["layers"], x), 1.0)), None
+        return dot(outputs + tried, jnp.append(self._hidden(params["layers"], x), 1.0)), None
 
 
 class _Walker(nn.Module):
@@ -148,9 +144,9 @@ class Minerva(SizeSettings, Agent):
             walked: Any = _Walker().apply(params["layers"], memory, observation)
         carry, wish = walked
         if len(words.action) > 16 * actions.words.size:
-            return _dot(_embed(words.action, actions), wish), (carry, actions)
+            return dot(_embed(words.action, actions), wish), (carry, actions)
         # One product with the whole vocabulary beats gathering a row for each of many actions.
-        return jnp.sum(_dot(words.action, wish)[actions.words] * actions.counts, -1), (
+        return jnp.sum(dot(words.action, wish)[actions.words] * actions.counts, -1), (
             carry,
             actions,
         )

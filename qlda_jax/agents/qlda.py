@@ -5,12 +5,14 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from qlda_jax._util.platforms import dot
 from qlda_jax.agents.base import Agent, Params, View
 from qlda_jax.agents.cues import cue_tables
 from qlda_jax.agents.history import repeat_tables, weigh_repeats
 from qlda_jax.agents.settings import QLdaSettings
 from qlda_jax.text.bags import Bag, Sides
-from qlda_jax.topics.inference import Evidence, Inference, descend, evidence_of
+from qlda_jax.topics.blocks import ACTION_SLOTS, Evidence, evidence_of
+from qlda_jax.topics.inference import Inference, descend
 
 _MIN_ALPHA = 1e-6  # The ε of equation 2.
 _CUE_WIDTH = 8
@@ -73,8 +75,11 @@ class QLda(QLdaSettings, Agent):
         return Sides(*(self.initial_alpha * jnp.ones(size) for size in self.topic_counts))
 
     def look_up(self, params: Params, view: View) -> Sides[Evidence]:
-        texts = (voiced(params, view.observation), view.actions)
-        return Sides(*map(evidence_of, params["topics"], texts))
+        topics = params["topics"]
+        return Sides(
+            evidence_of(topics.observation, voiced(params, view.observation)),
+            evidence_of(topics.action, view.actions, ACTION_SLOTS, view.offered),
+        )
 
     def with_repeats(self, params: Params, memory: Sides, repeats: Sides) -> Sides[jax.Array]:
         shifts = weigh_repeats(params, repeats)
@@ -84,10 +89,11 @@ class QLda(QLdaSettings, Agent):
         self, params: Params, memory: Sides[jax.Array], view: Sides[Evidence]
     ) -> tuple[jax.Array, Sides[jax.Array]]:
         """Equations 9, 10 and 12. The features are θ of the observation and of each action."""
-        observation = descend(view.observation, memory.observation, self.inference)
-        axes = (0, 0 if memory.action.ndim > 1 else None, None)
-        actions = jax.vmap(descend, axes)(view.action, memory.action, self.inference)
-        q = jnp.einsum("at,ts,s->a", actions, params["values"], observation, precision="highest")
+        topics, how = params["topics"], self.inference
+        observation = descend(topics.observation, view.observation, memory.observation, how)
+        axes = (None, 0, 0 if memory.action.ndim > 1 else None, None)
+        actions = jax.vmap(descend, axes)(topics.action, view.action, memory.action, how)
+        q = jnp.sum(actions * dot(observation, params["values"].T), 1)
         return q, Sides(observation, actions)
 
     def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
@@ -104,9 +110,7 @@ class QLda(QLdaSettings, Agent):
     ) -> tuple[jax.Array, Sides[jax.Array]]:
         """Adds a term for the passage, and one that it gates for each cue of an action."""
         q, theta = self.q_values(params, memory, view)
-        situation = cues.observation + jnp.dot(
-            theta.observation, params["gates"], precision="highest"
-        )
+        situation = cues.observation + dot(theta.observation, params["gates"])
         gate = jnp.where(jnp.arange(_CUE_WIDTH) > 0, jnp.tanh(situation), 1)
         return q + situation[0] + jnp.sum(cues.action * gate, 1), theta
 
@@ -115,7 +119,7 @@ class QLda(QLdaSettings, Agent):
     ) -> Sides[jax.Array]:
         """Equation 11."""
         theta = jnp.concatenate([features.observation, features.action[choice]])
-        alpha = jnp.dot(params["chain"], theta, precision="highest") + self.initial_alpha
+        alpha = dot(theta, params["chain"].T) + self.initial_alpha
         return Sides(*jnp.split(jnp.maximum(alpha, _MIN_ALPHA), [self.num_topics]))
 
     def penalty(self, params: Params) -> jax.Array:

@@ -15,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
+from qlda_jax._util.platforms import dot
 from qlda_jax.text.bags import Bag
 from qlda_jax.text.corpus import Corpus
 from qlda_jax.text.tf_idf import idf
-from qlda_jax.topics.inference import Inference, descend, evidence_of
+from qlda_jax.topics.inference import Inference, infer
 
 MOST_TEXTS = 512  # In one step of fitting.
 _COMMON = 0.1  # Words in more than this share of the texts begin to lose their voice.
@@ -86,19 +87,18 @@ def fit_words(
       weights: Of the words.
       rate: From 0 to 1.
     """
-    num_topics = topics.shape[1]
+    topics, num_topics = jnp.asarray(topics), topics.shape[1]
 
     def read(text: Bag) -> tuple[jax.Array, jax.Array]:
-        evidence = evidence_of(topics, text)
-        theta = descend(evidence, jnp.ones(num_topics), how)
-        return theta, text.counts / (jnp.dot(theta, evidence.emission, precision="highest") + _TINY)
+        theta = infer(topics, text, jnp.ones(num_topics), how)
+        return theta, text.counts / (jnp.sum(topics[text.words] * theta, 1) + _TINY)
 
     theta, ratios = jax.lax.map(read, texts, batch_size=math.gcd(len(texts.words), _TEXTS_AT_ONCE))
     found = topics * jnp.zeros_like(topics).at[texts.words].add(theta[:, None] * ratios[..., None])
     met = found.sum(1, keepdims=True)
     voiced = _shares(weights.voice[:, None] * found + met * _SPREAD / num_topics)
     # A word outside the sample keeps its shares.
-    sizes = jnp.dot(weights.mass, voiced, precision="highest")
+    sizes = dot(weights.mass, voiced)
     rows = jnp.where(met > 0, voiced, _shares(topics * sizes))
     fitted = _shares(weights.mass[:, None] * rows, axis=0)
     return topics + rate * jnp.where(fitted.any(0), fitted - topics, 0)

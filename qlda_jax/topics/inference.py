@@ -5,17 +5,20 @@ Axes: L iterations, K topics, V words in the vocabulary, W word slots of a text.
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 
+from qlda_jax._util import platforms
 from qlda_jax.text.bags import Bag
+from qlda_jax.topics.blocks import Block, Blocks, Evidence, Whole, evidence_of, row, with_row
 
 _SHRINK = 0.5  # The line search's η.
 _STEP_RANGE = (1e-12, 1e6)  # Ends a search that rounding would never satisfy, or never stop.
 _MAX_EXPONENT = 3.0
+_MOST_UNROLLED = 5
 _TINY = 1e-18  # Its square is still a normal float32, as the backward pass needs.
 
 
@@ -38,33 +41,6 @@ class Inference:
     smoothing: float = 1e-3
 
 
-class Evidence(NamedTuple):
-    """All that inference reads of a text and of Φ.
-
-    Each word's probability in each topic stands twice. Inference is fastest on `emission`, and its
-    gradient returns to Φ through `rows`, which saves transposing it.
-    """
-
-    emission: jax.Array  # [K, W]
-    rows: jax.Array  # [W, K]
-    counts: chex.Array  # [W]
-
-
-class _Iterates(NamedTuple):
-    """What the backward pass needs of each iteration."""
-
-    theta: jax.Array  # [L, K] before the move
-    ascent: jax.Array  # [L, K], centred
-    word_probs: jax.Array  # [L, W]
-    step: jax.Array | None  # [L], where a search chose it
-
-
-def evidence_of(topics: chex.Array, text: Bag) -> Evidence:
-    """Looks up the words of bags `[..., W]` in Φ `[V, K]`."""
-    rows = jnp.asarray(topics)[text.words]
-    return Evidence(jax.lax.stop_gradient(rows).mT, rows, text.counts)
-
-
 def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> jax.Array:
     """Maximises ln p(text | θ, Φ) + ln p(θ | α) over the simplex, from uniform θ.
 
@@ -77,13 +53,13 @@ def infer(topics: chex.Array, text: Bag, alpha: chex.Array, how: Inference) -> j
     Returns:
       θ `[K]`.
     """
-    return descend(evidence_of(topics, text), alpha, how)
+    return descend(topics, evidence_of(topics, text), alpha, how)
 
 
-def descend(evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
-    """`infer`, on a text that is already looked up."""
-    chex.assert_rank([*evidence, alpha], [2, 2, 1, 1])
-    return _descend(how, *jax.tree.map(jnp.asarray, (evidence, alpha)))
+def descend(topics: chex.Array, evidence: Evidence, alpha: chex.Array, how: Inference) -> jax.Array:
+    """`infer`, on a text that is already looked up in `topics`."""
+    chex.assert_rank([evidence.rows, alpha], [1, 1])
+    return _descend(how, jnp.asarray(topics), evidence, jnp.asarray(alpha))
 
 
 def descend_with_autodiff(
@@ -94,97 +70,142 @@ def descend_with_autodiff(
     Its gradient is slower. It also follows a searched step's dependence on the counts and α,
     which `descend` holds constant as the paper does.
     """
-    return _forward(how, Evidence(emission, emission.T, counts), alpha, autodiff=True)[0]
+    return _iterate(how, Whole(emission, counts), counts.sum(), alpha)[0]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _descend(how: Inference, evidence: Evidence, alpha: jax.Array) -> jax.Array:
-    return _forward(how, evidence, alpha)[0]
+def _descend(how: Inference, topics: jax.Array, evidence: Evidence, alpha: jax.Array) -> jax.Array:
+    each = platforms.one_by_one(lambda *arguments: _forward_one(how, *arguments)[0])
+    return each(topics, (evidence.replace(rows=None), alpha))
 
 
-def _forward(how: Inference, evidence: Evidence, alpha: jax.Array, autodiff: bool = False) -> tuple:
-    exp = jnp.exp if autodiff else _flat_exp  # Autodiff cannot pass through a custom_vmap.
-    (emission, _, counts), pseudocounts = evidence, alpha - 1
-    first_step = _first_step(how, counts, alpha)
+def _forward(how: Inference, topics: jax.Array, evidence: Evidence, alpha: jax.Array) -> tuple:
+    own = (evidence.replace(rows=None), alpha)
+    theta, iterates = platforms.one_by_one(functools.partial(_forward_one, how))(topics, own)
+    return theta, (topics, own, iterates)
 
-    def iterate(carry: tuple[jax.Array, ...], _: None) -> tuple[tuple, _Iterates]:
-        theta, logits, step = carry
-        word_probs, smoothed = _dot(theta, emission) + _TINY, theta + how.smoothing
-        ascent = _dot(emission, counts / word_probs) + pseudocounts / smoothed
+
+@functools.partial(jax.jit, static_argnums=0)
+def _forward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple[jax.Array, jax.Array]:
+    text, alpha = own
+    return _iterate(how, Blocks.of(topics, text), text.length, alpha, text.num_blocks >= 0)
+
+
+def _iterate(
+    how: Inference, text: Blocks | Whole, length: jax.Array, alpha: jax.Array, wanted: Any = None
+) -> tuple[jax.Array, jax.Array]:
+    """Returns θ, and end to end what the backward pass needs of each iteration."""
+    pseudocounts = alpha - 1
+
+    def iterate(index: Any, carry: tuple) -> tuple:
+        theta, logits, step, thetas, ascents, steps = carry
+
+        def add(_: Any, block: Block, ascent: jax.Array) -> jax.Array:
+            return ascent + block.pool(block.counts / (block.mix(theta) + _TINY))
+
+        ascent = text.fold(add, pseudocounts / (theta + how.smoothing))
         # Centring leaves the next θ as it is, and gives the limit on a move its zero.
         ascent -= jnp.sum(theta * ascent)
-        if searches := how.rule == "line_search":
-            step = _search(
-                step, logits, ascent, emission, counts, word_probs, pseudocounts, smoothed
-            )
-        kept = _Iterates(theta, ascent, word_probs, step if searches else None)
-        logits += step * ascent
+        if how.rule == "line_search":
+            step = _search(step, logits, ascent, text, pseudocounts, how.smoothing)
+            steps = with_row(steps, index, step)
         if how.rule == "scaled":
-            theta *= exp(jnp.clip(step * ascent, -_MAX_EXPONENT, _MAX_EXPONENT))
-            theta /= theta.sum()
+            theta *= jnp.exp(jnp.clip(step * ascent, -_MAX_EXPONENT, _MAX_EXPONENT))
+            theta *= 1 / theta.sum()
         else:  # An unlimited move can round a topic to 0, from which only its logit can return.
+            logits += step * ascent
             theta = jax.nn.softmax(logits)
-        return (theta, logits, step), kept
+        thetas, ascents = with_row(thetas, index + 1, theta), with_row(ascents, index, ascent)
+        return theta, logits, step, thetas, ascents, steps
 
-    zeros = jnp.zeros(len(alpha), emission.dtype)
-    start = (zeros + 1 / len(alpha), zeros, first_step)
-    (theta, *_), iterates = jax.lax.scan(iterate, start, length=how.num_steps)
-    return theta, (emission, counts, alpha, theta, iterates)
+    zeros = jnp.zeros((how.num_steps, len(alpha)), text.emission.dtype)
+    thetas = jnp.full((how.num_steps + 1, len(alpha)), 1 / len(alpha), zeros.dtype)
+    steps = zeros[:, 0] if how.rule == "line_search" else None
+    start = (thetas[0], zeros[0], _first_step(how, length, alpha), thetas, zeros, steps)
+    theta, _, _, *iterates = _repeat(how, wanted, iterate, start)
+    return theta, jax.tree.map(jnp.ravel, iterates)
 
 
-def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[Evidence, jax.Array]:
+def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[None, Evidence, jax.Array]:
     """Back-propagates by hand: autodiff stores a dozen arrays per iteration, and compiles long."""
-    emission, counts, alpha, last, iterates = kept
-    first_step, pull_back_step = jax.vjp(functools.partial(_first_step, how), counts, alpha)
+    topics, *rest = kept
+    back = platforms.one_by_one(functools.partial(_backward_one, how))
+    return None, *back(topics, (*rest, d_theta))
 
-    def back(d_logits: jax.Array, iterate: _Iterates) -> tuple[jax.Array, tuple]:
-        theta, ascent, word_probs, step = iterate
-        step, d_move = first_step if step is None else step, d_logits
+
+@functools.partial(jax.jit, static_argnums=0)
+def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
+    (evidence, alpha), (thetas, ascents, steps), d_theta = own
+    thetas, ascents = (x.reshape(-1, len(alpha)) for x in (thetas, ascents))
+    first_step, pull_back = jax.vjp(functools.partial(_first_step, how), evidence.length, alpha)
+    text, barrier = Blocks.of(topics, evidence), jax.lax.optimization_barrier
+
+    def back(done: Any, carry: tuple) -> tuple:
+        d_logits, factors, d_ascents, d_counts, d_alpha, d_step = carry
+        number = how.num_steps - 1 - done
+        theta, ascent = row(thetas, number), row(ascents, number)
+        step, d_move = first_step if steps is None else row(steps, number), d_logits
         if how.rule == "scaled":
             d_move = jnp.where(jnp.abs(step * ascent) < _MAX_EXPONENT, d_move, 0)
+            d_move = barrier(d_move)
+            d_step += d_move * ascent
         d_centre = step * d_move.sum()
-        d_ascent, smoothed = step * d_move - d_centre * theta, theta + how.smoothing
-        d_ratios = _dot(d_ascent, emission)
-        d_theta = _dot(emission, -d_ratios * (counts / word_probs) / word_probs)
-        d_theta -= d_ascent * (alpha - 1) / smoothed**2 + d_centre * ascent
-        return d_logits + _through_softmax(theta, d_theta), (d_move, d_ascent, d_ratios)
+        d_ascent, inverse = step * d_move - d_centre * theta, barrier(1 / (theta + how.smoothing))
 
-    _, (d_move, d_ascent, d_ratios) = jax.lax.scan(
-        back, _through_softmax(last, d_theta), iterates, reverse=True
+        def add(index: Any, block: Block, totals: tuple) -> tuple:
+            d_theta, factors, d_counts = totals
+            inverse = 1 / (block.mix(theta) + _TINY)
+            ratios, d_terms = block.counts * inverse, block.mix(d_ascent) * inverse
+            own = barrier((-d_terms * ratios, ratios))
+            place = index * how.num_steps + number
+            return (
+                d_theta + block.pool(own[0]),
+                tuple(with_row(x, place, new) for x, new in zip(factors, own, strict=True)),
+                with_row(d_counts, index, row(d_counts, index) + d_terms),
+            )
+
+        d_theta = -d_ascent * (alpha - 1) * inverse**2 - d_centre * ascent
+        d_theta, factors, d_counts = text.fold(add, (d_theta, factors, d_counts))
+        d_logits += _through_softmax(theta, d_theta)
+        d_ascents = with_row(d_ascents, number, d_ascent)
+        return d_logits, factors, d_ascents, d_counts, d_alpha + d_ascent * inverse, d_step
+
+    num_blocks, slots = text.counts.shape
+    blank = platforms.zeros((num_blocks * how.num_steps, slots), alpha.dtype)
+    zeros = map(jnp.zeros_like, (ascents, text.counts, alpha, alpha))
+    start = (_through_softmax(thetas[-1], d_theta), (blank, blank), *zeros)
+    _, factors, d_ascents, d_counts, d_alpha, d_step = _repeat(
+        how, evidence.num_blocks >= 0, back, start
     )
-    d_step = jnp.sum(d_move * iterates.ascent) * (how.rule == "scaled")
-    d_counts, d_alpha = pull_back_step(d_step)
-    ratios, d_terms = counts / iterates.word_probs, d_ratios / iterates.word_probs
-    d_rows = _sum_outer(
-        jnp.vstack([-d_terms * ratios, ratios]), jnp.vstack([iterates.theta, d_ascent])
-    )
-    d_alpha += jnp.sum(d_ascent / (iterates.theta + how.smoothing), 0)
-    return Evidence(jnp.zeros_like(emission), d_rows, d_counts + d_terms.sum(0)), d_alpha
+
+    def write(index: Any, _: Block, d_rows: jax.Array) -> jax.Array:
+        def add(number: Any, total: jax.Array) -> jax.Array:
+            left = (row(x, index * how.num_steps + number) for x in factors)
+            return sum(map(jnp.outer, left, (row(thetas, number), row(d_ascents, number))), total)
+
+        zeros = jnp.zeros_like(d_rows[0])
+        total = jax.lax.fori_loop(0, how.num_steps, add, zeros, unroll=_MOST_UNROLLED)
+        return with_row(d_rows, index, total)
+
+    d_rows = text.fold(write, platforms.zeros(text.emission.mT.shape, alpha.dtype))
+    d_length, d_more = pull_back(d_step.sum())
+    return Evidence(None, d_counts.ravel(), d_length, None, d_rows.ravel(), slots), d_alpha + d_more
 
 
 _descend.defvjp(_forward, _backward)
 
 
-def _sum_outer(left: jax.Array, right: jax.Array) -> jax.Array:
-    """Returns `left.T @ right`. With so few rows, a matrix routine is slower than one loop."""
-    pairs = jax.lax.optimization_barrier((left, right))  # Or the loop would recompute them.
-    zeros = jnp.zeros((left.shape[1], right.shape[1]), left.dtype)
-    return jax.lax.scan(lambda total, x: (total + jnp.outer(*x), None), zeros, pairs, unroll=10)[0]
+def _repeat(how: Inference, wanted: Any, iterate: Any, start: Any) -> Any:
+    if wanted is not None and platforms.is_serial():
+        return jax.lax.fori_loop(0, how.num_steps * wanted, iterate, start)
+    # An accelerator pays for each turn of a loop.
+    unroll = how.num_steps <= _MOST_UNROLLED and not platforms.is_serial()
+    return jax.lax.fori_loop(0, how.num_steps, iterate, start, unroll=unroll)
 
 
-def _first_step(how: Inference, counts: jax.Array, alpha: jax.Array) -> jax.Array:
-    weight = counts.sum() + jnp.abs(alpha - 1).sum() + 1
+def _first_step(how: Inference, length: jax.Array, alpha: jax.Array) -> jax.Array:
+    weight = length + jnp.abs(alpha - 1).sum() + 1
     return how.step_size / (jnp.ones_like(weight) if how.rule == "fixed" else weight)
-
-
-@jax.custom_batching.custom_vmap
-def _flat_exp(x: jax.Array) -> jax.Array:
-    """exp over all vmapped axes as one. On a CPU, XLA leaves a short last axis unvectorised."""
-    barrier = jax.lax.optimization_barrier
-    return barrier(jnp.exp(barrier(x.ravel()))).reshape(x.shape)
-
-
-_flat_exp.def_vmap(lambda size, batched, x: (_flat_exp(x), batched[0]))
 
 
 def _through_softmax(theta: jax.Array, d_theta: jax.Array) -> jax.Array:
@@ -195,11 +216,9 @@ def _search(
     step: jax.Array,
     logits: jax.Array,
     ascent: jax.Array,
-    emission: jax.Array,
-    counts: jax.Array,
-    word_probs: jax.Array,
+    text: Blocks | Whole,
     pseudocounts: jax.Array,
-    smoothed: jax.Array,
+    smoothing: float,
 ) -> jax.Array:
     """Returns the step that lines 9 to 17 of Algorithm 3 accept, with Ψ = ½‖·‖₁²."""
     theta, longest = jax.nn.softmax(logits), jnp.minimum(step / _SHRINK, _STEP_RANGE[1])
@@ -211,8 +230,11 @@ def _search(
 
     def too_long(step: jax.Array) -> jax.Array:
         change = jax.nn.softmax(logits + step * ascent) - theta
-        excess = curvature(counts, _dot(change, emission) / word_probs)
-        excess += curvature(pseudocounts, change / smoothed)
+
+        def add(_: Any, block: Block, excess: jax.Array) -> jax.Array:
+            return excess + curvature(block.counts, block.mix(change) / (block.mix(theta) + _TINY))
+
+        excess = text.fold(add, curvature(pseudocounts, change / (theta + smoothing)))
         return (excess * step > 0.5 * jnp.abs(change).sum() ** 2) & (step > _STEP_RANGE[0])
 
     def trial(share: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -222,8 +244,3 @@ def _search(
     # is not, because reverse mode cannot pass through the loop.
     first = trial(jnp.ones_like(longest))
     return longest * jax.lax.while_loop(lambda x: x[1], lambda x: trial(x[0] * _SHRINK), first)[0]
-
-
-def _dot(left: jax.Array, right: jax.Array) -> jax.Array:
-    # Accelerators would otherwise round float32 products to fewer bits.
-    return jnp.dot(left, right, precision="highest")

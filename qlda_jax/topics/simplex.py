@@ -22,9 +22,12 @@ def exponentiated_gradient(*, axis: int = 0, floor: float = 1e-12) -> optax.Grad
 
     def update(step: jax.Array, probs: jax.Array) -> jax.Array:
         used = probs > 0
-        step = jnp.where(used, step, -jnp.inf)
-        moved = probs * jnp.exp(step - step.max(axis, keepdims=True))
-        moved /= moved.sum(axis, keepdims=True)
+        highest = jax.lax.optimization_barrier(
+            jnp.where(used, step, -jnp.inf).max(axis, keepdims=True)
+        )
+        moved = probs * _flat_exp(jnp.where(used, step - highest, 0))
+        # Without the barrier, a CPU adds the column up again for every tile that reads the sum.
+        moved *= jax.lax.optimization_barrier(1 / moved.sum(axis, keepdims=True))
         return jnp.where(used, jnp.maximum(moved, jnp.maximum(floor, _MAX_FALL * probs)) - probs, 0)
 
     return optax.stateless_with_tree_map(update)
@@ -36,3 +39,9 @@ def log_gradient() -> optax.GradientTransformation:
     It goes first in a chain: `optax.chain(log_gradient(), optax.adam(0.03), ...)`.
     """
     return optax.stateless_with_tree_map(lambda gradient, probs: gradient * probs)
+
+
+def _flat_exp(x: jax.Array) -> jax.Array:
+    """On a CPU, XLA leaves a short last axis unvectorised."""
+    barrier = jax.lax.optimization_barrier
+    return barrier(jnp.exp(barrier(x.ravel()))).reshape(x.shape)
