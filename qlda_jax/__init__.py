@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from qlda_jax.learners.algorithm import Algorithm
     from qlda_jax.learners.base import Learner
     from qlda_jax.learners.reinforce import Reinforce
-    from qlda_jax.learners.td import QLearning, Sarsa
+    from qlda_jax.learners.td.learner import QLearning, Sarsa
     from qlda_jax.logs.advice.ranking import Ranker, rank
     from qlda_jax.logs.advice.scoring import score
     from qlda_jax.logs.fitting import fit
@@ -43,7 +43,7 @@ _HOMES = {
     "learners.algorithm": ("Algorithm",),
     "learners.base": ("Learner",),
     "learners.reinforce": ("Reinforce",),
-    "learners.td": ("QLearning", "Sarsa"),
+    "learners.td.learner": ("QLearning", "Sarsa"),
     "logs.fitting": ("fit",),
     "logs.advice.scoring": ("score",),
     "logs.advice.ranking": ("Ranker", "rank"),

@@ -15,7 +15,7 @@ from experiments.speed import timing, workloads
 from qlda_jax._util.compiling import Compiled, compiled
 from qlda_jax.agents.base import initial_state
 from qlda_jax.data.episodes import Lanes
-from qlda_jax.learners.td import Batch, QLearning, Setup
+from qlda_jax.learners.td.learner import Batch, QLearning, Setup
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag, Sides
 from qlda_jax.topics.inference import Inference, infer

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -20,6 +20,8 @@ from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 
 _CUE_FLOOR = 0.1  # Without it, a rare cue would learn its few steps by heart.
 _VOICE_RATE = 0.2
+_CLIP = optax.clip_by_global_norm(10.0)
+TOPIC_GRADIENT = optax.chain(log_gradient(), _CLIP)  # What Adam gets of Φ's.
 
 # Of the parameters, a memory and a chunk's number: the loss, with the next memory and a tally.
 ChunkLoss = Callable[[Params, Memory, jax.Array], tuple[jax.Array, tuple[Memory, jax.Array]]]
@@ -35,11 +37,18 @@ class GradientLearner(LearnerSettings, Learner):
         return self._optimizer(params, 1.0).init(params)
 
     def descend(
-        self, params: Params, state: optax.OptState, gradient: Params, factor: Any
+        self,
+        params: Params,
+        state: optax.OptState,
+        gradient: Params,
+        factor: Any,
+        fixed: Collection[str] = (),
     ) -> tuple[Params, optax.OptState]:
-        """Takes a step, at `factor` times the learning rates."""
-        updates, state = self._optimizer(params, factor).update(gradient, state, params)
-        return optax.apply_updates(params, updates), state
+        """Takes a step at `factor` times the learning rates, on all but the `fixed` parameters."""
+        same = {name: params[name] for name in fixed if name in params}
+        updates, new = self._optimizer(params, factor).update(gradient | same, state, params)
+        inner = new.inner_states | {name: state.inner_states[name] for name in same}
+        return optax.apply_updates(params, updates) | same, new._replace(inner_states=inner)
 
     def decay(self, share_left: Any) -> Any:
         """Returns the factor on all learning rates, when this share of the schedule is left."""
@@ -94,8 +103,7 @@ class GradientLearner(LearnerSettings, Learner):
             base = functools.partial(optax.rmsprop, decay=0.999)
             for_topics, for_chain = optax.clip(1e4), optax.clip(100.0)
         else:
-            base, for_chain = optax.adam, optax.clip_by_global_norm(10.0)
-            for_topics = optax.chain(log_gradient(), for_chain)
+            base, for_topics, for_chain = optax.adam, TOPIC_GRADIENT, _CLIP
         nothing = optax.identity()
         groups = {
             name: optax.chain(before, base(rate * factor), after)

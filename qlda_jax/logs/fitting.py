@@ -19,7 +19,7 @@ from qlda_jax.data import tables
 from qlda_jax.data.episodes import Played, Steps
 from qlda_jax.learners.algorithm import Learning
 from qlda_jax.learners.base import Metrics, with_rates
-from qlda_jax.learners.td import QLearning, Setup
+from qlda_jax.learners.td.learner import QLearning, Setup
 from qlda_jax.logs import accuracy, stored
 from qlda_jax.logs.advice.fitting import Teacher
 from qlda_jax.logs.advice.storing import write_advisor

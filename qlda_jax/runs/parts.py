@@ -20,8 +20,8 @@ _CLASSES = {
     "drrn": "agents.networks:Drrn",
     "ma_dqn": "agents.networks:MaDqn",
     "minerva": "agents.networks:Minerva",
-    "q_learning": "learners.td:QLearning",
-    "sarsa": "learners.td:Sarsa",
+    "q_learning": "learners.td.learner:QLearning",
+    "sarsa": "learners.td.learner:Sarsa",
     "reinforce": "learners.reinforce:Reinforce",
 }
 

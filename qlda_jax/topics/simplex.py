@@ -7,9 +7,10 @@ import optax
 # An update is added to the parameter, so it cannot express a fall by more than float32's
 # precision: the sum would be zero, which is absorbing.
 _MAX_FALL = 1e-5
+FLOOR = 1e-12
 
 
-def exponentiated_gradient(*, axis: int = 0, floor: float = 1e-12) -> optax.GradientTransformation:
+def exponentiated_gradient(*, axis: int = 0, floor: float = FLOOR) -> optax.GradientTransformation:
     """Turns a descent step into the update for `p ← p · exp(step) / C`.
 
     It goes last in a chain, after the learning rate:

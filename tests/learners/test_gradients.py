@@ -12,7 +12,7 @@ from qlda_jax.agents.base import initial_state
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Steps
 from qlda_jax.learners.descent import gradient_through_time
-from qlda_jax.learners.td import Batch, QLearning, Setup
+from qlda_jax.learners.td.learner import Batch, QLearning, Setup
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Sides
 from qlda_jax.topics.inference import Inference

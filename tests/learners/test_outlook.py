@@ -5,7 +5,7 @@ import pytest
 from helpers import buffer_of
 
 from qlda_jax import QLearning
-from qlda_jax.learners.targets import Outlook
+from qlda_jax.learners.td.outlook import Outlook
 
 outlook_of = jax.jit(Outlook.of, static_argnums=0)
 WIN, LOSS = [(0, 0, -1), (1, 0, 11)], [(0, 1, -30)]

@@ -5,7 +5,7 @@ from helpers import sparse
 from qlda_jax.agents.base import initial_state, unroll
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Steps
-from qlda_jax.learners.packing import all_values
+from qlda_jax.learners.td.packing import all_values
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Sides
 

@@ -9,7 +9,7 @@ from helpers import assert_same_trees, buffer_of
 from qlda_jax import ArrayTurn
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Lanes
 from qlda_jax.learners.replay import Capacity, ReplayBuffer, Rollout
-from qlda_jax.learners.td import Sampler
+from qlda_jax.learners.td.sampling import Sampler
 
 EPISODES = Episodes(
     length=np.array([3, 2, 1]),

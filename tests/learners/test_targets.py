@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from qlda_jax.data.episodes import NO_CHOICE, Steps
-from qlda_jax.learners.targets import lane_targets
-from qlda_jax.learners.td import QLearning
+from qlda_jax.learners.td.learner import QLearning
+from qlda_jax.learners.td.targets import lane_targets
 
 # An episode that ends after three choices, then one that is cut off after a single choice.
 Q = np.array([[1, 0], [2, 4], [3, -np.inf], [5, 6], [8, 7]], np.float32)

@@ -14,7 +14,7 @@ from qlda_jax.envs.lockstep import Transcript, play_episodes, random_chooser
 from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.learners.graph import Novelty
-from qlda_jax.learners.packing import BLOCK
+from qlda_jax.learners.td.packing import BLOCK
 from qlda_jax.runs.games.notes import Notes, view_cues
 from qlda_jax.runs.games.players import Player, Sample
 from qlda_jax.runs.probing.rollouts import Rollouts, Trials, luck_at

@@ -10,8 +10,8 @@ from qlda_jax._util.compiling import Compiled, Stopwatch, compiled
 from qlda_jax.data.episodes import NO_CHOICE, Episodes, Played
 from qlda_jax.learners.algorithm import Learning, State
 from qlda_jax.learners.graph import Graph, Novelty
-from qlda_jax.learners.packing import BLOCK
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
+from qlda_jax.learners.td.packing import BLOCK
 from qlda_jax.learners.texts import Texts
 from qlda_jax.runs.games.cues import ReplayCues, calls_for_cues
 from qlda_jax.runs.games.host import HostPlayer

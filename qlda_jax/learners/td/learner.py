@@ -1,6 +1,6 @@
 """Q-learning and SARSA: passes of gradient steps on equation 7, each on freshly frozen targets.
 
-Axes: E episodes, N steps of the replay buffer, T time, B lanes, W word slots of an action.
+Axes: N steps of the replay buffer, T time, B lanes, W word slots of an action.
 """
 
 import dataclasses
@@ -12,17 +12,19 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from qlda_jax.agents.base import Agent, Memory, Params, initial_state, taken, unroll
+from qlda_jax.agents.base import Agent, Memory, Params, View, initial_state, taken, unroll
+from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import NO_CHOICE, Steps
-from qlda_jax.envs.arrays import luck_of
 from qlda_jax.learners.acting import Exploration
 from qlda_jax.learners.base import Experience, Learned, is_off, unless_dry
 from qlda_jax.learners.descent import GradientLearner, gradient_through_time
 from qlda_jax.learners.graph import Graph, Idling
-from qlda_jax.learners.packing import all_values
-from qlda_jax.learners.replay import ReplayBuffer, locate
 from qlda_jax.learners.settings import TdSettings
-from qlda_jax.learners.targets import Outlook, lane_targets
+from qlda_jax.learners.td.outlook import Outlook
+from qlda_jax.learners.td.packing import all_values
+from qlda_jax.learners.td.sampling import Sampler
+from qlda_jax.learners.td.sparse import SparseTopics
+from qlda_jax.learners.td.targets import lane_targets
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag
 
@@ -47,48 +49,6 @@ class Setup(NamedTuple):
     dry: Any = None
     bounds: Any = (None, None)  # Of the values that are bootstrapped from.
     idling: tuple[Idling, Any] | None = None  # With its cost.
-
-
-class Sampler:
-    """Draws episodes from the buffer, with their rewards in units of `scale`.
-
-    Each step should count in the loss by its `importance` `[N]`. Episodes are drawn by the mean
-    importance of their steps, and weights make up the rest. So a step's expected weight does not
-    depend on what happened after it, which would bias the values of chancy actions.
-    """
-
-    def __init__(self, buffer: ReplayBuffer, importance: jax.Array, scale: Any = 1.0) -> None:
-        self.buffer, self._importance, self._scale = buffer, importance, scale
-        self._priority = buffer.sum_by_episode(importance) / jnp.maximum(buffer.length, 1)
-        self._cumulative, self.num_episodes = jnp.cumsum(self._priority), jnp.sum(buffer.length > 0)
-
-    def draw(self, key: jax.Array, *shape: int) -> jax.Array:
-        """Returns the numbers of random episodes."""
-        luck = jax.random.uniform(key, shape) * self._cumulative[-1]
-        return jnp.minimum(jnp.searchsorted(self._cumulative, luck), self.num_episodes - 1)
-
-    def lanes(self, key: jax.Array, num_steps: int, num_lanes: int) -> tuple[jax.Array, jax.Array]:
-        """Returns the episodes and times `[T, B]` of random episodes end to end in lanes.
-
-        A lane enters a long first episode anywhere, or the ends of such would never be reached.
-        """
-
-        def lane(drawn: jax.Array, luck: jax.Array) -> tuple[jax.Array, jax.Array]:
-            lengths = self.buffer.length[drawn]
-            skipped = (luck * lengths[0]).astype(int) * (lengths[0] > num_steps // 8)
-            which, time = locate(lengths, skipped + jnp.arange(num_steps))
-            return drawn[which], time
-
-        keys = jax.random.split(key, num_lanes + 1)
-        return jax.vmap(lane, out_axes=1)(
-            self.draw(keys[0], num_lanes, num_steps), luck_of(keys[1:])
-        )
-
-    def take(self, episode: jax.Array, time: jax.Array) -> tuple[Steps, jax.Array]:
-        """Returns steps and their weights."""
-        steps = self.buffer.take(episode, time)
-        weights = self._importance[self.buffer.start[episode] + time] / self._priority[episode]
-        return steps._replace(reward=steps.reward / self._scale), weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,26 +126,40 @@ class QLearning(TdSettings, GradientLearner):
         """Takes those gradient steps. Memory crosses from window to window; gradients do not."""
 
         def descend(carry: tuple, batch: Batch) -> tuple[tuple, jax.Array]:
-            params, state, memory = carry
+            params, state, memory, sparse = carry
+            own, views = params, _views(agent, setup.texts, batch)
+            if sparse:
+                own, views, words = sparse.narrowed(params, views)
             gradient_fn = jax.grad(self.loss, has_aux=True)
-            gradient, (memory, errors) = gradient_fn(params, agent, memory, setup, batch)
-            return (*self.descend(params, state, gradient, setup.factor), memory), errors
+            gradient, (memory, errors) = gradient_fn(own, agent, memory, setup, batch, views)
+            if sparse:
+                sparse = sparse.after(words, own, gradient, self.topic_rate * setup.factor)
+            fixed = ("topics", "voices") if sparse else ()
+            params, state = self.descend(params, state, gradient, setup.factor, fixed)
+            return (params, state, memory, sparse), errors
 
         windows = jax.tree.map(lambda x: x.reshape(-1, self.window, *x.shape[1:]), batch)
-        (params, state, _), errors = jax.lax.scan(descend, (params, state, memory), windows)
-        return params, state, errors.sum()
+        sparse = None
+        if isinstance(agent, QLda) and agent.topic_prior == 1 and self.optimizer == "adam":
+            views = jax.eval_shape(functools.partial(_views, agent), setup.texts, batch)
+            sparse = SparseTopics.if_worth_it(params, state, views, len(windows.targets))
+        start = (params, state, memory, sparse)
+        (params, state, _, sparse), errors = jax.lax.scan(descend, start, windows)
+        return *(sparse.put_into(params, state) if sparse else (params, state)), errors.sum()
 
     def loss(
-        self, params: Params, agent: Agent, memory: Memory, setup: Setup, batch: Batch
+        self,
+        params: Params,
+        agent: Agent,
+        memory: Memory,
+        setup: Setup,
+        batch: Batch,
+        views: View | None = None,
     ) -> tuple[jax.Array, tuple[Memory, jax.Array]]:
         """Returns the loss of steps `[T, B]`, the last memory and the sum of squared errors."""
-        steps = batch.steps
-        actions, choice, real = steps.actions, steps.choice, steps.choice != NO_CHOICE
-        if agent.independent_actions:
-            actions, choice = taken(actions, choice)[..., None], jnp.zeros_like(choice)
-        views = setup.texts.view(steps.observation, actions)
-        kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
-        stream = (steps.first, views._replace(actions=kept), choice)
+        steps, real = batch.steps, batch.steps.choice != NO_CHOICE
+        choice = jnp.zeros_like(steps.choice) if agent.independent_actions else steps.choice
+        stream = (steps.first, views or _views(agent, setup.texts, batch), choice)
         memory, (q, *_) = unroll(agent, params, memory, *stream, table=setup.texts.cues)
         errors = jnp.sum(batch.weights * jnp.where(real, batch.targets - taken(q, choice), 0) ** 2)
         prior = setup.prior_share * real.sum() * agent.penalty(params)
@@ -279,6 +253,16 @@ class QLearning(TdSettings, GradientLearner):
             return (params, state, fresh), tallies
 
         return run_pass
+
+
+def _views(agent: Agent, texts: Texts, batch: Batch) -> View:
+    """Returns what the loss reads: only the action taken, if its value depends on no other."""
+    observation, actions, choice = batch.steps[:3]
+    if agent.independent_actions:
+        actions = taken(actions, choice)[..., None]
+    views = texts.view(observation, actions)
+    kept = Bag(views.actions.words, views.actions.counts * batch.kept[:, :, None])
+    return views._replace(actions=kept)
 
 
 @dataclasses.dataclass(frozen=True)

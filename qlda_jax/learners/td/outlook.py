@@ -1,15 +1,13 @@
-"""Regression targets for Q, and the terms on which they are set: unit, range and horizon.
+"""The terms on which a replay's targets are set: unit, range and horizon.
 
-Axes: T time, A padded actions, E episodes with the newest first.
+Axes: E episodes with the newest first.
 """
 
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 
-from qlda_jax.data.episodes import NO_CHOICE, Steps
 from qlda_jax.learners.base import is_off
 from qlda_jax.learners.replay import ReplayBuffer
 
@@ -62,27 +60,3 @@ def _discount(learner: Any, buffer: ReplayBuffer, regret: jax.Array, variety: An
         return discount
     gaps = buffer.length / buffer.sum_by_episode(1.0 * (buffer.reward > 0)).clip(1)
     return discount - variety * (discount - least(gaps))
-
-
-def lane_targets(rule: Any, q: jax.Array, steps: Steps, bounds: Any = (None, None)) -> jax.Array:
-    """Returns one lane's targets `[T]` from Q `[T + 1, A]` (-inf for padding) and its steps.
-
-    `rule` is a `QLearning` or a `Sarsa`. Its action gap (Bellemare et al. 2016) keeps the best
-    action, and parts it from loops that cost almost nothing. `bounds` clip what is bootstrapped.
-    """
-    chex.assert_rank([q, steps.choice], [2, 1])
-    chose = steps.choice != NO_CHOICE
-    taken = q[jnp.arange(len(q)), steps.choice]
-    value = jnp.where(steps.actions[:, 0] >= 0, jnp.where(rule.follows & chose, taken, q.max(1)), 0)
-    shortfall = jnp.where(chose, value - taken, 0)
-    trace = rule.trace_decay * (chose & (shortfall <= rule.trace_tolerance))
-    discount = rule.discount * (chose & ~steps.ended)
-
-    def back(return_next: jax.Array, step: tuple) -> tuple[jax.Array, jax.Array]:
-        reward, discount, value_next, trace_next = step
-        result = reward + discount * (value_next + trace_next * (return_next - value_next))
-        return result, result
-
-    inputs = (steps.reward[:-1], discount[:-1], value[1:].clip(*bounds), trace[1:])
-    _, returns = jax.lax.scan(back, inputs[2][-1], inputs, reverse=True)
-    return returns - rule.action_gap * jnp.minimum(shortfall[:-1], rule.gap_limit)
