@@ -13,6 +13,7 @@ import numpy as np
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.text.bags import Bag, Sides, capacity, ranges
+from qlda_jax.text.lexing import Lexer
 from qlda_jax.text.tokens import Tokenizer, tokenize
 
 MAX_BAG_SLOTS = 2**29  # 4 GiB
@@ -36,7 +37,9 @@ class Corpus:
         self._words, self._counts = array.array("i"), array.array("i")
         self._starts = array.array("q", [0])
         for text in texts:
-            self.intern(text)
+            self.ids.setdefault(text, len(self.ids))
+        if self.ids:
+            self._read(list(self.ids))
         self.closed = False
 
     def __len__(self) -> int:
@@ -84,12 +87,8 @@ class Corpus:
         twin.ids, twin.closed = {texts[old]: new for new, old in enumerate(ids.tolist())}, True
         renumbered = np.array([twin.vocabulary.get(word, -1) for word in self.vocabulary], np.int32)
         for _, sizes, places in self._blocks(ids):
-            words = renumbered[np.asarray(self._words)[places]]
-            ends = np.append(0, np.cumsum(words >= 0))[np.cumsum(sizes)] + len(twin._words)
-            twin._words.frombytes(words[words >= 0].tobytes())
-            twin._counts.frombytes(np.asarray(self._counts)[places[words >= 0]].tobytes())
-            twin._starts.frombytes(ends.astype(np.int64).tobytes())
-        twin.width = int(twin.widths().max(initial=0))
+            words, counts = (np.asarray(own).take(places) for own in (self._words, self._counts))
+            twin._append(renumbered.take(words), counts, sizes)
         return twin
 
     def word_id(self, word: str) -> int | None:
@@ -118,6 +117,33 @@ class Corpus:
         sizes = np.array([len(words) for words, _ in rows], int)
         return _bags(sizes, num_rows, width, *(_joined(row[i] for row in rows) for i in (0, 1)))
 
+    def _read(self, texts: list[str]) -> None:
+        """Gives the first texts the rows that `intern` would."""
+        met: list[str] = []
+
+        @functools.cache
+        def number(word: str) -> int:
+            met.append(word)
+            return len(met) - 1
+
+        ids, known = array.array("i"), self.vocabulary
+        for words, sizes in Lexer(self.tokenizer, number)(texts):
+            ids.extend([known.get(word, -1) for word in met[len(ids) :]])
+            if not self.closed:  # A lexer may meet words in another order than they stand in.
+                for new in dict.fromkeys(words[np.asarray(ids).take(words) < 0].tolist()):
+                    ids[new] = known.setdefault(met[new], len(known))
+            counts = _counts_at_first(words, sizes)
+            self._append(np.where(counts, np.asarray(ids).take(words), -1), counts, sizes)
+
+    def _append(self, words: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
+        """Adds rows of these sizes, which come end to end, less their words of id -1."""
+        kept = np.flatnonzero(words >= 0)
+        ends = np.searchsorted(kept, np.cumsum(sizes)).astype(np.int64)
+        self.width = max(self.width, int(np.diff(ends, prepend=0).max(initial=0)))
+        self._starts.frombytes((ends + len(self._words)).tobytes())
+        self._words.frombytes(words.take(kept).tobytes())
+        self._counts.frombytes(counts.take(kept).tobytes())
+
     def _blocks(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         starts, sizes = np.array(self._starts), self.widths()
         for own in np.array_split(ids, 1 + sizes[ids].sum() // _BLOCK_WORDS):
@@ -128,7 +154,7 @@ class Corpus:
         if (index := self.ids.get(text)) is not None:
             span = slice(self._starts[index], self._starts[index + 1])
             return self._words[span], self._counts[span]
-        return self._known(_word_counts(self.tokenizer, text))
+        return self._known(word_counts(self.tokenizer, text))
 
     def _known(self, counted: collections.Counter[str]) -> tuple[list[Any], list[int]]:
         words, counts = list(map(self.vocabulary.get, counted)), list(counted.values())
@@ -157,6 +183,20 @@ def counts_of(corpus: Corpus) -> Any:
     return scipy.sparse.csr_array(corpus.sparse(), (len(corpus), len(corpus.vocabulary)))
 
 
+def _counts_at_first(words: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Returns how often its text has a word where it first stands, and 0 where it comes again."""
+    keys = words.astype(np.int64) << 32 | np.arange(len(words))
+    keys.sort()
+    places, text = keys & 2**32 - 1, np.repeat(np.arange(len(sizes)), sizes)
+    keys += text.take(places) - places
+    again = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+    counts = np.ones(len(words), np.int32)
+    counts[places[again]] = 0
+    runs = np.flatnonzero(np.diff(again, prepend=-1) > 1)
+    counts[places[again[runs] - 1]] += np.diff(runs, append=len(again))
+    return counts
+
+
 def _joined(rows: Iterable[Iterable[int]]) -> np.ndarray:
     return np.fromiter(itertools.chain.from_iterable(rows), np.int32)
 
@@ -176,5 +216,6 @@ def _bags(sizes: np.ndarray, num_rows: int, width: int, *columns: np.ndarray) ->
 
 
 @functools.lru_cache(maxsize=2**14)
-def _word_counts(tokenizer: Tokenizer, text: str) -> collections.Counter[str]:
+def word_counts(tokenizer: Tokenizer, text: str) -> collections.Counter[str]:
+    """Counts a text's words. Recent answers are kept, so they must not be changed."""
     return collections.Counter(tokenizer(text))

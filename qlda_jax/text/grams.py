@@ -5,16 +5,16 @@ With V words in the vocabulary, a word's code is its id, and a pair's is (first 
 Axes: D texts, G grams.
 """
 
-import itertools
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from qlda_jax.text.corpus import Corpus
+from qlda_jax.text.lexing import Lexer
 
-_END, _UNKNOWN = -1, -2
+_UNKNOWN = -1
 
 
 class Grams(NamedTuple):
@@ -24,21 +24,9 @@ class Grams(NamedTuple):
     counts: scipy.sparse.csr_array  # [D, G]
 
     @classmethod
-    def of(cls, corpus: Corpus, texts: Iterable[str]) -> Grams:
-        """Reads texts with a corpus's tokeniser. A word outside its vocabulary is in no gram."""
-        known = _Ids(corpus).__getitem__
-        read = ((*map(known, corpus.tokenizer(text)), _END) for text in texts)
-        words = np.fromiter(itertools.chain.from_iterable(read), np.int64)
-        text = np.cumsum(words == _END, dtype=np.int32)
-        single = np.flatnonzero(words >= 0)
-        first = single[words[single + 1] >= 0]
-        pairs = (words[first] + 1) * len(corpus.vocabulary) + words[first + 1]
-        codes, columns = np.unique(np.append(words[single], pairs), return_inverse=True)
-        places = np.append(text[single], text[first]), columns.astype(np.int32)
-        shape = int(np.sum(words == _END)), len(codes)
-        return cls(
-            codes, scipy.sparse.csr_array((np.ones(len(columns), np.float32), places), shape)
-        )
+    def of(cls, corpus: Corpus, texts: Sequence[str]) -> Grams:
+        """Reads texts once; see `GramReader`."""
+        return GramReader(corpus)(texts)
 
     def on(self, codes: np.ndarray) -> scipy.sparse.csr_array:
         """Returns the counts `[D, len(codes)]` of any grams."""
@@ -49,12 +37,60 @@ class Grams(NamedTuple):
 
     def commonest(self, weights: np.ndarray, least: int, most: int | None) -> np.ndarray:
         """Returns the codes that most texts have, if those of `weights` `[D]` add up to `least`."""
-        uses = weights @ (self.counts > 0)
-        return self.codes[np.argsort(-uses, kind="stable")[: np.sum(uses >= least)][:most]]
+        counts = self.counts
+        has = np.ones(counts.nnz, np.float32), counts.indices, counts.indptr
+        uses = weights.astype(np.float32) @ scipy.sparse.csr_array(has, counts.shape)
+        [enough] = np.nonzero(uses >= least)
+        return self.codes[enough[np.argsort(-uses[enough], kind="stable")[:most]]]
 
     def digests(self) -> np.ndarray:
         """Returns a number for each text `[D]`, which texts with the same grams share."""
         return self.counts.astype(np.uint64) @ mixed(self.codes)
+
+
+class GramReader:
+    """Reads texts with a corpus's tokeniser. A word outside its vocabulary is in no gram."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._lexer = Lexer(corpus.tokenizer, _Ids(corpus).__getitem__)
+        self._num_words = len(corpus.vocabulary)
+
+    def __call__(self, texts: Sequence[str]) -> Grams:
+        """Returns their grams. It is the quicker for having read others."""
+        return tally(*self.uses(texts), len(texts))
+
+    def uses(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a code for each use of a gram, and the number of its text."""
+        codes, owners, done = [], [], 0
+        for words, sizes in self._lexer(texts):
+            text = np.arange(done, done := done + len(sizes), dtype=np.int32).repeat(sizes)
+            known = words != _UNKNOWN
+            paired = known[:-1] & known[1:] & (text[:-1] == text[1:])
+            pairs = (words[:-1] + np.int64(1)) * self._num_words + words[1:]
+            codes += [words[known], pairs[paired]]
+            owners += [text[known], text[1:][paired]]
+        return np.concatenate(codes), np.concatenate(owners)
+
+
+def tally(codes: np.ndarray, texts: np.ndarray, num_texts: int) -> Grams:
+    """Counts uses of grams. `codes` are overwritten."""
+    bits = num_texts.bit_length()
+    if int(codes.max(initial=0)) >> 63 - bits:
+        distinct, ranks = np.unique(codes, return_inverse=True)
+        return tally(ranks, texts, num_texts)._replace(codes=distinct)
+    # Sorting numbers is several times as fast as finding their order.
+    codes <<= bits
+    codes |= texts
+    codes.sort()
+    texts = codes.astype(np.int32) & 2**bits - 1
+    codes >>= bits
+    is_first = np.ones(len(codes) + 1, bool)
+    np.not_equal(codes[1:], codes[:-1], is_first[1:-1])
+    starts = np.flatnonzero(is_first).astype(np.int32)
+    by_gram = np.ones(len(codes), np.float32), texts, starts
+    counts = scipy.sparse.csc_array(by_gram, (num_texts, len(starts) - 1)).tocsr()
+    counts.sum_duplicates()
+    return Grams(codes[starts[:-1]], counts)
 
 
 def mixed(*numbers: np.ndarray) -> np.ndarray:
@@ -76,8 +112,9 @@ def matches(own: np.ndarray, wanted: np.ndarray) -> scipy.sparse.csr_array:
 
 def indicators(columns: np.ndarray, width: int) -> scipy.sparse.csr_array:
     """Returns a row for each of `columns`, with a 1 there."""
-    parts = np.ones(len(columns), np.float32), columns, np.arange(len(columns) + 1)
-    return scipy.sparse.csr_array(parts, (len(columns), width))
+    places = columns.astype(np.int32), np.arange(len(columns) + 1, dtype=np.int32)
+    ones = np.ones(len(columns), np.float32)
+    return scipy.sparse.csr_array((ones, *places), (len(columns), width))
 
 
 def words_in(code: int, num_words: int) -> list[int]:

@@ -19,9 +19,9 @@ def idf(texts_with: Any, num_texts: Any, *, smooth: bool = False) -> Any:
 
 def unit_tf_idf(counts: Any, rarity: np.ndarray) -> Any:
     """Returns sparse `counts` `[texts, words]`, weighted and scaled to rows of length 1."""
-    # In place: sparse broadcasting would make several copies.
-    weighted = counts.tocsr().astype(float)
-    weighted.data *= rarity[weighted.indices]
-    lengths = np.sqrt((weighted**2).sum(1)).clip(1e-9)
-    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
-    return weighted
+    # On the entries alone: sparse arithmetic would sort them, and make several copies.
+    counts = counts.tocsr()
+    sizes, entries = np.diff(counts.indptr), counts.data * rarity.astype(float).take(counts.indices)
+    lengths = np.sqrt(np.add.reduceat(entries**2, counts.indptr[:-1][sizes > 0]))
+    entries /= np.repeat(lengths.clip(1e-9), sizes[sizes > 0])
+    return type(counts)((entries, counts.indices.copy(), counts.indptr.copy()), counts.shape)

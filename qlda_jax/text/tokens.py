@@ -38,8 +38,32 @@ def tokenize(text: str) -> list[str]:
     return _standard(_without_escapes(text))
 
 
+def has_escapes(text: str) -> bool:
+    """Whether a text may hold a terminal's escape codes."""
+    return "\x1b" in text or "\x9b" in text
+
+
+def goes_by_pieces(tokenizer: Tokenizer) -> bool:
+    """Whether a text's words are its `tokens_of_piece`, if it has any and no escape codes."""
+    split = tokenizer.split if isinstance(tokenizer, _Unescaped) else tokenizer
+    return split in (tokenize, _standard, _without_underscores)
+
+
+def tokens_of_piece(tokenizer: Tokenizer, piece: str) -> list[str]:
+    """Returns the tokens of what stands between two spaces, in a text that has a word."""
+    return tokenizer(f"{piece} a")[:-1]
+
+
+class _Unescaped:
+    def __init__(self, split: Tokenizer) -> None:
+        self.split = split
+
+    def __call__(self, text: str) -> list[str]:
+        return self.split(_without_escapes(text))
+
+
 def _without_escapes(text: str) -> str:
-    return _ESCAPES.sub("", text) if "\x1b" in text or "\x9b" in text else text
+    return _ESCAPES.sub("", text) if has_escapes(text) else text
 
 
 def _standard(text: str) -> list[str]:
@@ -64,7 +88,7 @@ def make_tokenizer(name: str, escape_codes: bool = False) -> Tokenizer:
     It does not see a terminal's escape codes, unless `escape_codes` is set.
     """
     split = _named_tokenizer(name)
-    return split if escape_codes else lambda text: split(_without_escapes(text))
+    return split if escape_codes else _Unescaped(split)
 
 
 def _named_tokenizer(name: str) -> Tokenizer:
