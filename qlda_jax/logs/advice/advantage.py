@@ -93,7 +93,7 @@ class Advantage(NamedTuple):
         by which the replies differ has an effect of its own, which shrinking has hidden.
         """
         changes = terms - terms[rivals]
-        variance = np.mean((changes[:, self.terms.weighed] @ self.draws) ** 2, 1)
+        variance = np.mean(ridge.Linear(self.draws, 0.0)(changes[:, self.terms.weighed]) ** 2, 1)
         variance += (self.share_error * (q - q[rivals])) ** 2
         if hidden:
             differ, tried = abs(changes).astype(float), self.terms.tried(terms)
@@ -115,16 +115,14 @@ class Fitting:
         talks, self._groups = adjuster.talks, adjuster.groups
         self._terms = terms = Terms.of(talks, findings)
         self.has, self._episode = terms(talks)[talks.episodes.taken], talks.episode
-        dense, count = self.has[:, terms.weighed].toarray(), len(findings)
         self._remove = adjuster.remover(
             np.arange(len(talks)),
-            np.c_[adjuster.returns, dense[:, :count]],
+            np.c_[adjuster.returns, self.has[:, : len(findings)].toarray()],
             talks.before(terms.cues).toarray(),
         )
-        self._outcome, self._said = (
-            self._remove(adjuster.returns[:, None])[:, 0],
-            self._remove(dense),
-        )
+        returns = np.float32(adjuster.returns - adjuster.returns.mean())[:, None]
+        left = self._remove(talks.beside([returns, self.has[:, terms.weighed]]).toarray())
+        self._outcome, self._said = left[:, 0].copy(), left[:, 1:]
         self._folds = ridge.folds_of(self._groups)
         self._grams = [((own := self._said[rows]).T @ own).astype(float) for rows in self._folds]
         self._least = 1e-3 * adjuster.returns.std() or 1e-9
@@ -190,5 +188,5 @@ def _single_effects(sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np
 
 def _pairs(talks: Talks) -> np.ndarray:
     """Returns a number for each offered reply with the text that it answers, `[O]`."""
-    heard = talks.digests.observation[talks.ids.observation][talks.episodes.offered_at]
+    heard = talks.digests.observation[talks.ids.observation][talks.offered_at]
     return mixed(heard, talks.digests.action[talks.episodes.actions])

@@ -61,7 +61,7 @@ class Advisor(NamedTuple):
         """Returns the value of each offered reply, given its Q."""
         terms = self.advantage.terms(talks) if terms is None else terms
         outlook = self.outlook(talks, self.advantage.found(terms)[talks.episodes.taken])
-        return outlook[talks.episodes.offered_at] + self.advantage.changes(terms, q)
+        return outlook[talks.offered_at] + self.advantage.changes(terms, q)
 
     def advise(self, talks: Talks, q: np.ndarray, unfamiliar: np.ndarray) -> Advice:
         """Orders each step's offers.
@@ -69,12 +69,13 @@ class Advisor(NamedTuple):
         Unfamiliar replies come last, and before them those that fit less well than another. Of the
         rest, those that the weights cannot tell from the highest go first, by their coherence.
         """
-        terms, step = self.advantage.terms(talks), talks.episodes.offered_at
+        terms, step = self.advantage.terms(talks), talks.offered_at
         value = q if self.bootstraps else self.values(talks, q, terms)
         fit, early = self.coherence(talks)
+        first = talks.episodes.first_action
 
         def leading(*keys: np.ndarray) -> np.ndarray:
-            return np.lexsort((*keys, step))[talks.episodes.first_action][step]
+            return np.lexsort((*keys, step))[first][step]
 
         best, sizes, found = leading(-fit, unfamiliar), terms.sum(1), self.advantage.found(terms)
         tried = self.advantage.terms.tried(terms)

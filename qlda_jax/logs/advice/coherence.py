@@ -7,7 +7,6 @@ episodes weighs them, and the words that a reply repeats, to tell real replies f
 Axes: N steps, O offered replies, K canonical pairs.
 """
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,7 @@ from qlda_jax.text.tf_idf import idf
 _MOST_GRAMS, _LEAST_USES = 1000, 3
 _PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight and grams.
 _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
-_LENGTHS = (1, 2, 3, 5, 8, 12, 18, 28, 45)  # In words.
-_ASKS, _EXCLAIMS = re.compile("[?？؟]").search, re.compile("[!！]").search
+_LENGTHS = np.array([1, 2, 3, 5, 8, 12, 18, 28, 45])  # In words.
 _SPARSE = 0.01  # The share of a product's terms below which sparse arithmetic is the faster.
 _NUM_STRANGERS = 4
 _STRONG = 2.0  # The weight on a feature that stands alone.
@@ -64,8 +62,7 @@ class Coherence(NamedTuple):
         replies = train.unit(train.has(1, every))[train.ids.action]
         # Above 0 is likelier than usual to be a last reply, and 1 is certain.
         excess = (ends - ends.mean()) / max(1 - ends.mean(), 1e-9)
-        penalty, start = ridge.best_penalty(replies, excess, ridge.folds_of(train.episode)[:1])
-        endings = ridge.fit(replies, excess, penalty, start)
+        endings, _ = ridge.tuned(replies, excess, ridge.folds_of(train.episode)[:1])
         parts = (*canonical, endings, every, rarity, heard_as)
         model = cls(cues, grams, *parts, np.zeros(0))
         talks = Talks(_with_strangers(other.played, rng), other.corpora, other.grams)
@@ -87,13 +84,15 @@ class Coherence(NamedTuple):
         return features @ self.weights - _CAUTION * early, early > _EARLY
 
     def _features(self, talks: Talks) -> np.ndarray:
-        step, said = talks.episodes.offered_at, talks.episodes.actions
+        step, said = talks.offered_at, talks.episodes.actions
         u, v = (
             self.before(_context(talks, self.cues))[step],
             self.reply(_reply(talks, self.grams))[said],
         )
         due, u, v = u[:, -1].clip(0, 1), u[:, :-1], v[:, :-1]
-        ends = self.endings(talks.unit(talks.has(1, self.ending_grams)))[said].clip(0, 1)
+        has, grams = talks.has_some(1, self.ending_grams)
+        ends = ridge.Linear(self.endings.weights[grams], self.endings.offset)(talks.unit(has))
+        ends = ends[said].clip(0, 1)
         bands = np.log2(np.arange(u.shape[1]) + 1).astype(int)[:, None] == np.arange(_NUM_BANDS)
         a, b = u * self.correlations, v * self.correlations
         cosine = np.sum(a * b, 1) / np.sqrt(np.sum(a**2, 1) * np.sum(b**2, 1) + 1e-9)
@@ -172,6 +171,9 @@ def _reply(talks: Talks, grams: np.ndarray) -> csr_array:
 
 def _form(texts: list[str]) -> np.ndarray:
     """Returns each text's length, and whether it asks or exclaims."""
-    lengths = np.searchsorted(_LENGTHS, [len(text.split()) for text in texts], "right")
-    marks = [(bool(_ASKS(text)), bool(_EXCLAIMS(text))) for text in texts]
-    return 0.4 * np.hstack([lengths[:, None] == np.arange(len(_LENGTHS) + 1), marks])
+    form = np.zeros((len(texts), len(_LENGTHS) + 3))
+    lengths = [len(text.split()) for text in texts]
+    form[np.arange(len(texts)), _LENGTHS.searchsorted(lengths, "right")] = 0.4
+    form[:, -2] = [0.4 * ("?" in text or "？" in text or "؟" in text) for text in texts]
+    form[:, -1] = [0.4 * ("!" in text or "！" in text) for text in texts]
+    return form

@@ -44,9 +44,8 @@ class Ridge(NamedTuple):
         rarity = 1 + idf(np.concatenate([own[own > 1] for own in uses]), len(steps), smooth=True)
         blocks = np.repeat(np.arange(len(grams), dtype=np.int8), list(map(len, grams)))
         model = cls(np.concatenate(grams), blocks, rarity, ridge.Linear(np.zeros(0), 0.0))
-        features = model._weighed(found)
-        penalty, blind = ridge.best_penalty(features, returns, held_out)
-        return model._replace(linear=ridge.fit(features, returns, penalty, blind)), blind
+        linear, blind = ridge.tuned(model._weighed(found), returns, held_out)
+        return model._replace(linear=linear), blind
 
     def features(self, talks: Talks, steps: np.ndarray) -> csr_array:
         """Returns a row for each of `steps`."""
@@ -66,11 +65,13 @@ class Ridge(NamedTuple):
 
 
 def _blocks(talks: Talks, steps: np.ndarray) -> Iterator[Grams]:
-    for sizes in (talks.time[steps] + 1, np.ones(len(steps), int)):
-        case, read = np.repeat(np.arange(len(steps)), sizes), ranges(steps + 1 - sizes, sizes)
-        for ids, (codes, counts) in zip(talks.ids, talks.grams, strict=True):
-            ones, shape = np.ones(len(read), np.float32), (len(steps), counts.shape[0])
-            yield Grams(codes, csr_array((ones, (case, ids[read])), shape) @ counts)
+    sizes = talks.time[steps] + 1
+    read, starts = ranges(steps + 1 - sizes, sizes), np.append(0, sizes).cumsum(dtype=np.int32)
+    for ids, (codes, counts) in zip(talks.ids, talks.grams, strict=True):
+        parts = np.ones(len(read), np.float32), ids[read].astype(np.int32), starts
+        yield Grams(codes, csr_array(parts, (len(steps), counts.shape[0])) @ counts)
+    for ids, (codes, counts) in zip(talks.ids, talks.grams, strict=True):
+        yield Grams(codes, counts[ids[steps]])
 
 
 class Outlook(NamedTuple):
@@ -89,8 +90,8 @@ class Outlook(NamedTuple):
         rarity = 1 + idf(has.sum(0), len(talks), smooth=True)
         model = cls(cues, rarity, float(found.std()) or 1.0, ridge.Linear(np.zeros(0), 0.0))
         features = model._features(talks, has, found)
-        penalty, start = ridge.best_penalty(features, rest, ridge.enough_folds(groups)[:2])
-        return model._replace(linear=ridge.fit(features, rest, penalty, start))
+        linear, _ = ridge.tuned(features, rest, ridge.enough_folds(groups)[:2])
+        return model._replace(linear=linear)
 
     def __call__(self, talks: Talks, found: np.ndarray) -> np.ndarray:
         """Returns `[N]`."""

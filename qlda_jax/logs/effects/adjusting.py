@@ -3,11 +3,14 @@
 Axes: N steps, C cues, M targets.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import scipy.sparse
 
+from qlda_jax.logs import ridge
 from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks
 from qlda_jax.logs.stored import COVARIATES
@@ -18,6 +21,7 @@ _NUM_COMMON = 120  # Grams of each place that are always allowed for.
 _TELLING, _MOST_TELLING = 4.0, 60  # Standard errors; and cues that are picked at a time.
 _MOST_TIMINGS = 3
 _WEIGHT = 10.0  # On a feature that a ridge should hardly shrink.
+_SPARSE = 0.035  # The share of entries below which sparse arithmetic is the faster.
 _LEAST_OWNED = 5  # Distinct episodes, on average, for a comparison within each owner.
 
 
@@ -67,45 +71,54 @@ class Adjuster:
         The first of `targets` `[len(steps), M]` is an outcome. Beside the common cues, those count
         that tell most about any target (double selection), and the columns of `known`.
         """
+        # Each fold's steps are put together, so that the large arrays are not copied to part them.
+        members = [np.flatnonzero(rows) for rows in ridge.folds_of(self.groups[steps])]
+        edges = itertools.accumulate(map(len, members), initial=0)
+        folds = list(itertools.starmap(slice, itertools.pairwise(edges)))
+        order = np.concatenate(members)
+        steps, targets, back = steps[order], targets[order], np.argsort(order)
         cues, episode, groups = self._cues[steps], self.talks.episode[steps], self.groups[steps]
         timings = _timings(cues[:, : len(STEPS)], targets[:, 1:])
         spread = targets.var(0)
-        sure = [self._covariates[episode] / _WEIGHT, *([] if known is None else [known])]
+        known = np.zeros((len(steps), 0)) if known is None else known[order]
+        sure = scipy.sparse.csr_array(np.c_[self._covariates[episode], _WEIGHT * known])
         chosen = np.arange(len(STEPS))
 
-        def features(common: np.ndarray) -> np.ndarray:
-            own = cues[:, chosen].toarray()
-            timed = (own[:, len(STEPS) :] * timing[:, None] for timing in timings)
-            heavy = _WEIGHT * np.hstack([own, *timed, *sure], dtype=np.float32)
-            return np.hstack([heavy, cues[:, common].toarray()])
+        def fitted(common: np.ndarray) -> estimation.Foreteller:
+            own = cues[:, np.append(chosen, common)]
+            heavy, light = _WEIGHT * own[:, : len(chosen)], own[:, len(chosen) :]
+            timed = [heavy[:, len(STEPS) :] * timing[:, None] for timing in timings]
+            features = self.talks.beside([heavy, *timed, light, sure]).astype(np.float32)
+            if self._owners or features.nnz > _SPARSE * math.prod(features.shape):
+                features = self._centred(features.toarray(), steps)
+            return estimation.Foreteller(features, folds)
 
-        def fitted(common: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-            ridges = estimation.Foreteller(self._within_owners(features(common), steps), groups)
-
-            def remove(columns: np.ndarray) -> np.ndarray:
-                centred = (columns - columns.mean(0)).astype(np.float32, copy=False)
-                return ridges.residuals(self._within_owners(centred, steps))
-
-            return remove
+        def left(ridges: estimation.Foreteller, columns: np.ndarray) -> np.ndarray:
+            if columns.dtype != np.float32:  # An outcome may be too far from 0 for that.
+                columns = (columns - columns.mean(0)).astype(np.float32)
+            return ridges.residuals(self._centred(columns, steps))
 
         # An outcome is the same all through an episode, so its steps count as one.
-        repeated = ((indicators(groups, self.num_groups).T.tocsr() @ cues) ** 2).sum(0)
+        by_group = indicators(groups, self.num_groups).T.tocsr() @ cues
+        repeated = np.bincount(by_group.indices, by_group.data**2, cues.shape[1])
         sizes = np.c_[repeated, np.tile(cues.sum(0)[:, None], targets.shape[1] - 1)].clip(1)
         for _ in range(2):
-            rest = fitted(chosen[:0])(targets)
+            rest = left(fitted(chosen[:0]), targets.copy())
             scores = (cues.T @ rest) ** 2 / sizes / (rest.var(0) + 1e-6 * spread + 1e-30)
             best = np.argsort(-scores, 0)[: _MOST_TELLING // min(targets.shape[1], 10)]
             telling = best[np.take_along_axis(scores, best, 0) > _TELLING**2]
             if not len(np.setdiff1d(telling, chosen)):
                 break
             chosen = np.union1d(chosen, telling)
-        return fitted(self._common)
+        ridges = fitted(self._common)
+        return lambda columns: left(ridges, columns[order])[back]
 
-    def _within_owners(self, columns: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Centres in place. One agent may both say a thing more, and do better."""
+    def _centred(self, columns: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Centres in place, and by owner: one agent may both say a thing more, and do better."""
         for owner in (own[steps] for own in self._owners):
             flags: scipy.sparse.csr_array = indicators(owner, owner.max() + 1)
             columns -= (flags.T @ columns / flags.sum(0).clip(1)[:, None])[owner]
+        columns -= columns.mean(0, float).astype(np.float32)
         return columns
 
 

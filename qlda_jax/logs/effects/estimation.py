@@ -3,15 +3,18 @@
 Axes: N steps, F features, M targets, J claims.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.special
+from scipy.sparse import csr_array
 
 from qlda_jax.logs import ridge
 
-_PENALTIES = np.array([1.0, 30.0, 300.0, 3e3, 1e5, 1e12], np.float32)
+_PENALTIES = np.array([1.0, 30.0, 300.0, 3e3, 1e5], np.float32)
+_POWER_STEPS = 8  # Towards the largest eigenvalue.
 
 
 class Estimate(NamedTuple):
@@ -38,34 +41,54 @@ class Estimate(NamedTuple):
 class Foreteller:
     """Ridges on features `[N, F]`, each fitted to other groups than those that it predicts."""
 
-    def __init__(self, features: np.ndarray, groups: np.ndarray) -> None:
-        """`features` are in single precision, and are changed in place."""
-        features -= features.mean(0, float).astype(np.float32)
-        self._folds = ridge.folds_of(groups)
-        self._parts = [features[rows] for rows in self._folds]
-        del features  # As large as the parts.
-        grams = [own.T @ own for own in self._parts]
-        total, self._bases = sum(grams), []
-        for gram in grams:
-            sizes, basis = scipy.linalg.eigh(total - gram, driver="evd")
-            sizes = sizes.clip(0)[:, None] + 1e-6 * sizes[-1]  # Below that is rounding.
-            self._bases.append((sizes, basis, basis.T @ gram @ basis))
+    def __init__(self, features: np.ndarray | csr_array, folds: Sequence[slice]) -> None:
+        """`features` are in the order of their `folds`. Dense ones are centred, and float32."""
+        self._folds, self._parts = folds, [features[rows] for rows in folds]
+        if isinstance(features, np.ndarray):
+            self._centre = np.zeros(features.shape[1], np.float32)
+            self._grams = [own.T @ own for own in self._parts]
+        else:
+            centre = features.astype(float).mean(0)
+            self._centre = centre.astype(np.float32)
+            self._grams = [_centred_gram(own, centre) for own in self._parts]
+        total = sum(self._grams)
+        self._others = [total - gram for gram in self._grams]
+        self._floors = list(map(_rounding, self._others))
 
     def residuals(self, targets: np.ndarray) -> np.ndarray:
-        """Changes `targets` `[N, M]` into what the ridges leave. Each has its own penalty."""
-        targets -= targets.mean(0, float).astype(np.float32)
-        folds = list(zip(self._folds, self._parts, self._bases, strict=True))
-        moments = [own.T @ targets[rows] for rows, own, _ in folds]
-        errors, rests, total = np.zeros((len(_PENALTIES), targets.shape[1])), [], sum(moments)
-        for (sizes, basis, gram), moment in zip(self._bases, moments, strict=True):
-            rests.append(rest := basis.T @ (total - moment))
-            moment = basis.T @ moment
-            for error, penalty in zip(errors, _PENALTIES, strict=True):
-                weights = rest / (sizes + penalty)
-                error += np.sum(weights * (gram @ weights - 2 * moment), 0)
-        for (rows, own, (sizes, basis, _)), rest in zip(folds, rests, strict=True):
-            targets[rows] -= own @ (basis @ (rest / (sizes + _PENALTIES[errors.argmin(0)])))
+        """Changes centred `targets` `[N, M]` into what the ridges leave, each by its penalty."""
+        parts = [(own, targets[rows]) for rows, own in zip(self._folds, self._parts, strict=True)]
+        moments = [x.T @ y - np.outer(self._centre, y.sum(0)) for x, y in parts]
+        errors, fits, total = np.zeros((len(_PENALTIES) + 1, targets.shape[1])), [], sum(moments)
+        folds = zip(self._grams, self._others, self._floors, moments, strict=True)
+        for gram, other, floor, moment in folds:
+            fits.append([ridge.solve(other, total - moment, floor + own) for own in _PENALTIES])
+            errors[:-1] += [np.sum(own * (gram @ own - 2 * moment), 0) for own in fits[-1]]
+        for (x, y), tried in zip(parts, fits, strict=True):
+            weights = np.choose(errors.argmin(0), [*tried, np.float32(0)])  # Or no ridge helps.
+            y -= x @ weights
+            y += self._centre @ weights
         return targets
+
+
+def _centred_gram(features: csr_array, centre: np.ndarray) -> np.ndarray:
+    own = features.astype(float)
+    gram, half = (own.T.tocsr() @ own).toarray(), own.sum(0) - own.shape[0] * centre / 2
+    gram -= np.c_[half, centre] @ np.c_[centre, half].T
+    return gram.astype(np.float32)
+
+
+def _rounding(gram: np.ndarray) -> float:
+    """Returns a penalty that outweighs the rounding errors of XᵀX."""
+    vector, largest = np.diag(gram), 0.0
+    for _ in range(_POWER_STEPS):
+        vector = gram @ (vector / (float(abs(vector).max()) or 1.0))
+    if size := np.linalg.norm(vector.astype(float)):
+        largest = float(np.linalg.norm(gram @ (vector / float(size))))
+    floor = 1e-6 * largest
+    while scipy.linalg.lapack.spotrf(ridge.shifted(gram, (floor + 1) / 2), overwrite_a=True)[1]:
+        floor = 2 * floor + 1
+    return floor
 
 
 def slope(

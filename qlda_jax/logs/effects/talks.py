@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.text.bags import Sides, ranges
 from qlda_jax.text.corpus import Corpus
-from qlda_jax.text.grams import Grams, matches
+from qlda_jax.text.grams import GramReader, Grams, matches
 from qlda_jax.text.tf_idf import unit_tf_idf
 
 PLACES = HEARD, HEARD_EARLIER, SAID_LAST, SAID_EARLIER, STEP = range(5)
@@ -49,6 +49,7 @@ class Talks:
         self.played, self.corpora = played, corpora
         self.episodes, self.texts = episodes, _ = played
         self.episode, self.time = episodes.episode, episodes.time
+        self.offered_at = episodes.offered_at
         self.ids = Sides(episodes.observation, episodes.chosen)
         self.grams = grams or Sides(*map(Grams.of, corpora, self.texts))
 
@@ -95,6 +96,10 @@ class Talks:
         """Returns `[D, G]`, 1 where a text has a gram."""
         return self.grams[side].on(codes).sign()
 
+    def has_some(self, side: int, codes: np.ndarray) -> tuple[csr_array, np.ndarray | slice]:
+        """Returns some columns of `has`, and which. The others are 0."""
+        return self.has(side, codes), slice(None)
+
     def before(self, keys: np.ndarray) -> csr_array:
         """Returns `[N, C]`, 1 where a step has a cue."""
         codes, places = np.divmod(keys, len(PLACES))
@@ -124,7 +129,7 @@ class Talks:
 
     def overlaps(self, offers: csr_array, steps: csr_array) -> np.ndarray:
         """Returns the inner product of each row of `offers` `[O, G]` with its step's `[N, G]`."""
-        entries, step = offers.tocoo(), self.episodes.offered_at
+        entries, step = offers.tocoo(), self.offered_at
         steps.sort_indices()
         products = entries.data * steps[step[entries.row], entries.col] if entries.nnz else []
         return np.bincount(entries.row, products, len(step))
@@ -144,8 +149,7 @@ class Talks:
 
     def said_after(self, keys: np.ndarray, codes: np.ndarray) -> csr_array:
         """Returns `[O, len(keys)]`, 1 where an offered reply has a gram and its step the cue."""
-        episodes = self.episodes
-        return self.before(keys)[episodes.offered_at] * self.has(1, codes)[episodes.actions]
+        return self.before(keys)[self.offered_at] * self.has(1, codes)[self.episodes.actions]
 
 
 def rows_of(texts: Sides[list[str]], known: Sides[dict[str, int]]) -> Sides[np.ndarray] | None:
@@ -165,9 +169,13 @@ def _rows(grams: Grams, rows: np.ndarray) -> Grams:
 
 def spans_of(keys: np.ndarray) -> list[slice]:
     """Returns where each place's keys lie among those that `Talks.cues` gave."""
-    rest = keys[len(STEPS) :]
-    edges = [bisect.bisect_left(rest, place, key=lambda key: key % len(PLACES)) for place in PLACES]
-    spans = itertools.pairwise(len(STEPS) + edge for edge in edges)
+
+    def place_at(index: int) -> int:
+        return keys.item(index) % len(PLACES)
+
+    indices = range(len(keys))
+    edges = [bisect.bisect_left(indices, place, len(STEPS), key=place_at) for place in PLACES]
+    spans = itertools.pairwise(edges)
     return [*itertools.starmap(slice, spans), slice(len(STEPS))]
 
 
@@ -194,4 +202,7 @@ def _firsts(episodes: Episodes, now: csr_array) -> tuple[np.ndarray, ...]:
 def in_blocks(played: Played, corpora: Sides[Corpus]) -> Iterator[Talks]:
     """Yields the episodes in order, so many at a time that their features fit in memory."""
     blocks = played.episodes.first_action[played.episodes.start] // _BLOCK_OFFERS
-    return (Talks(played.select(blocks == own), corpora) for own in np.unique(blocks))
+    readers = list(map(GramReader, corpora))
+    for block in np.unique(blocks):
+        own = played.select(blocks == block)
+        yield Talks(own, corpora, Sides(*map(GramReader.__call__, readers, own.texts)))
