@@ -96,8 +96,9 @@ def test_rank_orders_replies_and_puts_a_strange_one_last(run, capsys, monkeypatc
     assert (status, "standard input: line 3" in err) == (1, True)
 
 
-def test_a_batch_is_ranked_as_each_of_its_requests_alone(run):
+def test_a_batch_is_ranked_as_each_of_its_requests_alone(run, monkeypatch):
     """One dialogue takes dense arrays, and a batch sparse ones."""
+    monkeypatch.setattr("qlda_jax.logs.advice.ranking._LEAST_BATCH", 2)
     ranker, late = qlda_jax.Ranker(run), "My parcel is late."
     requests = [
         (CHARGED, REPLIES),

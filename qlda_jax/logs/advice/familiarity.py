@@ -1,27 +1,46 @@
 """Whether a reply is like any that was logged."""
 
-import collections
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from qlda_jax.text.corpus import Corpus, counts_of
+from qlda_jax.text.bags import ranges
+from qlda_jax.text.corpus import Corpus, counts_of, word_counts
 from qlda_jax.text.tf_idf import idf, unit_tf_idf
 
 _NUM_PROBES, _RARE_SHARE = 400, 0.005
 _FAMILIAR = 0.5  # A similarity that is enough, however alike the logged replies are.
 _BLOCK = 2**22  # Similarities at a time.
+_AT_ONCE = 16  # Replies whose similarities to all logged ones stay in the processor's cache.
+_NUM_COMMON = 24  # Words that are kept dense. They make up most of a sparse product's work.
+_DIGITS = 6  # Of a cosine, in single precision.
 _MOST_VERDICTS = 10_000
 
 
 class Verdict(NamedTuple):
-    """What `Familiarity.judge` says of one reply, and its words outside the vocabulary."""
+    """What is said of one reply, and its words outside the vocabulary."""
 
     unfamiliar: bool
     similarity: float
     unread: tuple[str, ...]
+
+
+class _Vectors(NamedTuple):
+    """The entries of some texts' unit tf-idf vectors."""
+
+    count: int
+    rows: np.ndarray
+    words: np.ndarray
+    weights: np.ndarray
+
+    def select(self, chosen: np.ndarray) -> _Vectors:
+        """Returns the texts of a mask."""
+        own = chosen[self.rows]
+        rows = (np.cumsum(chosen) - 1)[self.rows[own]]
+        return _Vectors(int(chosen.sum()), rows, self.words[own], self.weights[own])
 
 
 class Familiarity:
@@ -31,72 +50,82 @@ class Familiarity:
         """`chosen` holds the id of each step's reply."""
         taken = np.array(list(dict.fromkeys(chosen.tolist())))
         counts = counts_of(corpus)[taken]
-        self._rarity = 1 + idf((counts > 0).sum(0), len(taken), smooth=True)
+        self._rarity = 1 + idf(uses := (counts > 0).sum(0), len(taken), smooth=True)
         self._corpus = corpus
         self._verdicts: dict[str, Verdict] = {}
-        vectors = unit_tf_idf(counts, self._rarity)
-        self._by_word = vectors.T.tocsr()
+        vectors = unit_tf_idf(counts, self._rarity).astype(np.float32)
+        common = np.argsort(-uses, kind="stable")[:_NUM_COMMON]
+        self._places = np.full(len(uses), len(common))
+        self._places[common] = np.arange(len(common))
+        self._common = vectors[:, common].T.toarray("C")
+        self._rare = scipy.sparse.csr_array(vectors.T * (self._places == len(common))[:, None])
+        self._rare.eliminate_zeros()
         probes = vectors[:: -(-len(taken) // _NUM_PROBES)]
-        probes = probes[probes.sum(1) > 0]
-        # The closest of all is the probe itself.
-        closest = [
-            np.sort(np.append(0, (probes[[row]] @ self._by_word).data))[-2]
-            for row in range(probes.shape[0])
-        ]
+        probes, closest = probes[probes.sum(1) > 0], []
+        for start in range(0, probes.shape[0], _AT_ONCE):
+            own = probes[start : start + _AT_ONCE].tocoo()
+            cosines = self._cosines(_Vectors(own.shape[0], *own.coords, own.data))
+            cosines[np.arange(len(cosines)), cosines.argmax(1)] = 0  # The probe itself.
+            closest += cosines.max(1).tolist()
         self._least = min(_FAMILIAR, float(np.quantile(closest or [0], _RARE_SHARE)))
+        self._least += 10.0**-_DIGITS
 
     def verdicts(self, replies: Sequence[str]) -> list[Verdict]:
         """Judges replies exactly. Stock replies come again, so recent verdicts are kept."""
         if len(known := self._verdicts) > _MOST_VERDICTS:
             known = self._verdicts = {}
-        if new := [reply for reply in dict.fromkeys(replies) if reply not in known]:
-            unfamiliar, similarity = (own.tolist() for own in self.judge(new))
-            known.update(
-                zip(new, map(Verdict, unfamiliar, similarity, map(self._unread, new)), strict=True)
-            )
+        new = [reply for reply in dict.fromkeys(replies) if reply not in known]
+        for some in itertools.batched(new, _AT_ONCE, strict=False):
+            vectors, mostly_new, unread = self._read(some)
+            closest = self._cosines(vectors).max(1).astype(float)
+            unfamiliar = ((closest <= self._least) | mostly_new).tolist()
+            similarity = closest.round(_DIGITS).clip(max=1).tolist()
+            known.update(zip(some, map(Verdict, unfamiliar, similarity, unread), strict=True))
         return [known[reply] for reply in replies]
 
-    def _unread(self, reply: str) -> tuple[str, ...]:
-        words = dict.fromkeys(self._corpus.tokenizer(reply))
-        return tuple(word for word in words if self._corpus.word_id(word) is None)
+    def unfamiliar(self, replies: Sequence[str]) -> np.ndarray:
+        """Returns just that part of the verdicts, for which a close enough reply ends the search.
 
-    def judge(self, replies: Sequence[str], exact: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Returns which replies are unfamiliar, and each one's cosine to the closest logged one.
-
-        Unfamiliar is mostly new words, or further from the rest than nearly all logged replies
-        are. Unless `exact`, the search for a reply stops at one that is close enough.
+        Unfamiliar is mostly new words, or further from the rest than nearly all logged replies are.
         """
-        vectors, mostly_new = self._vectors(replies)
-        closest, done = np.zeros(len(replies)), 0
-        open_rows = np.arange(len(replies))
-        while len(open_rows) and done < self._by_word.shape[1]:
-            more = max(_BLOCK // len(open_rows), 1)
-            whole = not done and more >= self._by_word.shape[1]
-            logged = self._by_word if whole else self._by_word[:, done : done + more]
-            found = _row_maxima((vectors[open_rows] if done else vectors) @ logged)
-            closest[open_rows], done = np.maximum(closest[open_rows], found), done + more
-            open_rows = open_rows[exact | (closest[open_rows] <= self._least)]
-        return (closest <= self._least) | mostly_new, closest
+        vectors, mostly_new, _ = self._read(replies)
+        far, done = np.arange(len(replies)), 0
+        while len(far) and done < self._rare.shape[1]:
+            span = slice(done, done := done + max(_BLOCK // len(far), 1))
+            still = self._cosines(vectors, span).max(1) <= self._least
+            far, vectors = far[still], vectors.select(still)
+        mostly_new[far] = True
+        return mostly_new
 
-    def _vectors(self, replies: Sequence[str]) -> tuple[scipy.sparse.csr_array, np.ndarray]:
-        entries = [
-            (row, self._corpus.word_id(word), count, word.isalpha())
-            for row, reply in enumerate(replies)
-            for word, count in collections.Counter(self._corpus.tokenizer(reply)).items()
-        ]
-        known = [own for own in entries if own[1] is not None]
-        rows, words, counts, _ = np.array(known, int).reshape(-1, 4).T
-        excess = -np.bincount(rows, counts, len(replies))
-        for row, word, count, is_word in entries:
-            excess[row] += count * (word is None and is_word)  # An order number is always new.
+    def _cosines(self, vectors: _Vectors, span: slice | None = None) -> np.ndarray:
+        """Returns `[texts, logged replies]`, for all of those or a `span`."""
+        count, rows, words, weights = vectors
+        common, rare = (x[:, span] if span else x for x in (self._common, self._rare))
+        dense = np.zeros((count, len(common) + 1), np.float32)
+        np.add.at(dense, (rows, self._places[words]), weights)
+        cosines = dense[:, :-1] @ common
+        sizes = rare.indptr[words + 1] - rare.indptr[words]
+        entries = ranges(rare.indptr[words], sizes)
+        places = np.repeat(rows * np.int64(rare.shape[1]), sizes) + rare.indices.take(entries)
+        np.add.at(cosines.reshape(-1), places, np.repeat(weights, sizes) * rare.data.take(entries))
+        return cosines
+
+    def _read(self, replies: Sequence[str]) -> tuple[_Vectors, np.ndarray, list[tuple[str, ...]]]:
+        """Also returns which replies are mostly new words, and each one's unknown words."""
+        corpus, unread, new = self._corpus, [], []
+        entries: list[int] = []
+        for row, reply in enumerate(replies):
+            counted, unknown = word_counts(corpus.tokenizer, reply), []
+            for word, count in counted.items():
+                if (known := corpus.word_id(word)) is None:
+                    unknown.append(word)
+                else:
+                    entries += row, known, count
+            unread.append(tuple(unknown))
+            # An order number is always new, so it does not count.
+            new.append(sum(counted[word] for word in unknown if word.isalpha()))
+        rows, words, counts = np.array(entries, int).reshape(-1, 3).T
         weights = counts * self._rarity[words].astype(float)
         weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-        parts = weights, words, np.searchsorted(rows, np.arange(len(replies) + 1))
-        return scipy.sparse.csr_array(parts, (len(replies), len(self._rarity))), excess > 0
-
-
-def _row_maxima(products: scipy.sparse.csr_array) -> np.ndarray:
-    """For entries of 0 or more. SciPy's `max` would sort each row first."""
-    maxima, filled = np.zeros(products.shape[0]), np.diff(products.indptr) > 0
-    maxima[filled] = np.maximum.reduceat(products.data, products.indptr[:-1][filled])
-    return maxima
+        mostly_new = np.greater(new, np.bincount(rows, counts, len(replies)))
+        return _Vectors(len(replies), rows, words, weights.astype(np.float32)), mostly_new, unread

@@ -91,7 +91,7 @@ class Teacher:
             for talks in in_blocks(played, corpora):
                 episodes, uses_q = talks.episodes, advisor.bootstraps or advisor.advantage.share
                 q = self._q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))
-                unfamiliar = familiarity.judge(talks.texts.action, exact=False)[0]
+                unfamiliar = familiarity.unfamiliar(talks.texts.action)
                 order = advisor.advise(talks, q, unfamiliar[episodes.actions]).order
                 choices.append(order[episodes.first_action] - episodes.first_action)
             return np.concatenate(choices)

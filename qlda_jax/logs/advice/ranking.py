@@ -25,6 +25,7 @@ from qlda_jax.text.bags import Sides, ranges
 
 Dialogue = str | Sequence[str] | Sequence[Mapping[str, Any]]
 _BATCH = 128
+_LEAST_BATCH = 24  # Requests, from which sparse arrays for all are faster than dense ones for each.
 _DENSE_ENTRIES = 2**20  # Of one dialogue's features, up to which dense arrays are the faster.
 
 
@@ -108,7 +109,8 @@ class Ranker:
                     if not isinstance(request, tuple | list) or len(request) != 2:
                         raise QldaError("expected a dialogue and its candidates")
                     read.append(self._read(*request))
-            ranked += self._rank(read)
+            for some in [read] if len(read) >= _LEAST_BATCH else ([own] for own in read):
+                ranked += self._rank(some)
         return ranked
 
     def _read(self, dialogue: Dialogue, candidates: Sequence[str]) -> _Request:
@@ -140,11 +142,11 @@ class Ranker:
         for own, start in zip(requests, starts.tolist(), strict=True):
             span, ranked = slice(start, start + len(own.q)), []
             if self.has_intervals:
-                has = terms[span] if isinstance(terms, np.ndarray) else terms[span].toarray()
+                with_terms = self._with_terms(values[span], terms[span], own.candidates)
             for i, rival in zip(order[span].tolist(), rivals[order[span]].tolist(), strict=True):
                 reasons, interval = own.explain(i - start, rival - start), None
                 if self.has_intervals:
-                    reasons = self._with_terms(reasons, values[span].tolist(), has, own.candidates)
+                    reasons = with_terms(reasons)
                     if i != rival and not (unfamiliar[i] or unfamiliar[rival]):
                         interval = reasons.margin - reaches[i], reasons.margin + reaches[i]
                 judged = reasons.values[i - start], verdicts[i].unfamiliar, verdicts[i].similarity

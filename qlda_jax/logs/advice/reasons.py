@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from qlda_jax.logs.advice.advantage import Advantage
 from qlda_jax.logs.effects.talks import ALWAYS, HEARD, PLACES, STEP
@@ -31,29 +33,34 @@ class TermReasons:
         self._advantage, self._words = advantage, words
         self._codes = np.append(advantage.terms.phrases, advantage.terms.grams)
         self._spelling = functools.cache(self._spell)
-        self._counted = np.flatnonzero(advantage.weights)
+        # Those with a weight, the largest first.
+        order = np.argsort(-abs(advantage.weights), kind="stable")
+        self._counted = order[: np.count_nonzero(advantage.weights)]
+        self._term = functools.cache(self._as_term)
 
     def __call__(
-        self, reasons: Reasons, values: list[float], terms: np.ndarray, replies: Sequence[str]
+        self, values: np.ndarray, terms: np.ndarray | csr_array, replies: Sequence[str]
+    ) -> Callable[[Reasons], Reasons]:
+        """Returns what turns reasons for Q into those for `values`, given the `terms` `[A, F]`."""
+        dense = terms if isinstance(terms, np.ndarray) else terms.toarray()
+        has: list[set[int]] = [set() for _ in replies]
+        places = np.flatnonzero(dense.take(self._counted, 1) > 0).tolist()
+        for reply, place in map(divmod, places, itertools.repeat(len(self._counted))):
+            has[reply].add(place)
+        return functools.partial(self._explain, values, has, replies)
+
+    def _explain(
+        self, values: np.ndarray, has: list[set[int]], replies: Sequence[str], reasons: Reasons
     ) -> Reasons:
-        """Turns the reasons for Q into those for `values`, of replies with `terms` `[A, F]`."""
-        share, counted = self._advantage.share, self._counted
-        change = terms[reasons.choice].take(counted) - terms[reasons.rival].take(counted)
-        [at] = change.nonzero()
-        amounts = change[at] * self._advantage.weights[counted[at]]
-        order = np.argsort(-abs(amounts), kind="stable")
-        spellings = list(map(self._spelling, counted[at[order]].tolist()))
-        sides = (("rival", replies[reasons.rival]), ("choice", replies[reasons.choice]))
-        found = [
-            Term(own.phrase or sides[ours][1], sides[ours][0], own.when, amount)
-            for own, ours, amount in zip(
-                spellings, (change[at[order]] > 0).tolist(), amounts[order].tolist(), strict=True
-            )
-        ]
+        share, ours = self._advantage.share, has[reasons.choice]
+        places = sorted(ours ^ has[reasons.rival])
+        found = list(map(self._term, places, map(ours.__contains__, places)))
+        whole = {"choice": replies[reasons.choice], "rival": replies[reasons.rival]}
+        found = [own if own.phrase else own._replace(phrase=whole[own.place]) for own in found]
 
         def delete() -> tuple[list[Word], float]:
             effects = collections.defaultdict[tuple[str, str], float](float)
-            for term, own in zip(found, spellings, strict=True):
+            for term, own in zip(found, map(self._spelling, places), strict=True):
                 for place, needed in ((term.place, own.said), ("observation", own.heard)):
                     for word in needed:
                         effects[word, place] += term.contribution
@@ -62,15 +69,20 @@ class TermReasons:
 
         return dataclasses.replace(
             reasons,
-            values=values,
+            values=values.tolist(),
             _delete=delete,
             _find_cause=None,
             terms=found,
             topic_values=[share * own for own in reasons.values],
         )
 
-    def _spell(self, column: int) -> _Spelling:
-        if column >= len(self._codes):
+    def _as_term(self, place: int, chosen: bool) -> Term:
+        own, weight = self._spelling(place), self._advantage.weights.item(self._counted[place])
+        side, amount = ("choice", weight) if chosen else ("rival", -weight)
+        return Term(own.phrase or "", side, own.when, amount)
+
+    def _spell(self, place: int) -> _Spelling:
+        if (column := self._counted[place]) >= len(self._codes):
             return _Spelling(None, "in answer to this very text")
         said, cues = self._spelled(1, self._codes[column]), self._advantage.terms.cues
         plain = _Spelling(" ".join(said), None, frozenset(said))

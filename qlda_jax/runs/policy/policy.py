@@ -17,7 +17,7 @@ from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.runs.config import Config
 from qlda_jax.runs.games.host import initial_states, view_turns
 from qlda_jax.runs.games.notes import view_cues
-from qlda_jax.runs.policy.causes import REACH, Past, Recall
+from qlda_jax.runs.policy.causes import REACH, Cause, Past, Recall
 from qlda_jax.runs.policy.deletions import Deletions
 from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.runs.snapshot import Snapshot
@@ -123,39 +123,45 @@ class Policy:
         if rival is None:
             rival = max(range(len(q)), key=lambda index: (index != choice, q[index]))
         _check_index("rival", rival, actions)
-        return self._reasons(step, Turn(observation, tuple(actions)), choice, rival)
+        return self._explainer(step, Turn(observation, tuple(actions)))(choice, rival)
 
     def compare(self, observation: str, actions: Sequence[str]) -> Callable[[int, int], Reasons]:
         """Returns `explain` for any choice and rival here, to be called before the next `act`."""
-        step = self._step(observation, actions)
-        return functools.partial(self._reasons, step, Turn(observation, tuple(actions)))
+        return self._explainer(self._step(observation, actions), Turn(observation, tuple(actions)))
 
-    def _reasons(self, step: _Step, turn: Turn, choice: int, rival: int) -> Reasons:
+    def _explainer(self, step: _Step, turn: Turn) -> Callable[[int, int], Reasons]:
         q, history, bank = np.asarray(step.q, float)[: len(turn.actions)], self._history, self._bank
+        values, learned = self._returns(q), self.in_units(q)
         theta = weights = cues = None
         if isinstance(self.agent, QLda):
             own, theirs = (np.asarray(x, float) for x in step.features)
             theta, weights = Sides(own, theirs[: len(q)]), self.in_units(self.params["values"])
             if step.reader:
-                cues = (self.in_units(q) - theta.action @ weights @ theta.observation).tolist()
-        remembers = (
-            history
-            and choice != rival
-            and (jax.tree.leaves(self._carried.memory) or self.agent.most_repeats or step.reader)
+                cues = (learned - theta.action @ weights @ theta.observation).tolist()
+        remembers = history and (
+            jax.tree.leaves(self._carried.memory) or self.agent.most_repeats or step.reader
         )
-        deletions = self._deletions(step, turn, choice, rival)
-        return Reasons(
-            choice,
-            rival,
-            self._returns(q),
-            self.in_units(q).tolist(),
-            theta,
-            weights,
-            deletions.words,
-            (lambda: self._recall.cause(history, turn, choice, rival, bank)) if remembers else None,
-            cues=cues,
-            _unmatch=lambda: [match for match, _ in deletions.matches()],
-        )
+
+        def reasons(choice: int, rival: int) -> Reasons:
+            deletions = self._deletions(step, turn, choice, rival)
+
+            def cause() -> Cause | None:
+                return self._recall.cause(history, turn, choice, rival, bank)
+
+            return Reasons(
+                choice,
+                rival,
+                list(values),
+                learned.tolist(),
+                theta,
+                weights,
+                deletions.words,
+                cause if remembers and choice != rival else None,
+                cues=cues,
+                _unmatch=lambda: [match for match, _ in deletions.matches()],
+            )
+
+        return reasons
 
     def deletions(self, turn: Turn, choice: int, rival: int) -> Deletions:
         """Returns what takes one margin apart, for those who need more than `Reasons`."""
