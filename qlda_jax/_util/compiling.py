@@ -13,9 +13,8 @@ from typing import Any
 import jax
 
 from qlda_jax._util import signals
+from qlda_jax._util.platforms import is_serial
 
-# Programs of many small loops compile in a third of the time this way, and run as fast.
-_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 _CALLS_BETWEEN_DRY_RUNS = 64
 # On a CPU, one training step maps some 3,000 regions of memory. At Linux's 65,530, XLA aborts.
 _MOST_REGIONS = 40_000
@@ -27,15 +26,21 @@ _COMPILING = "/jax/core/compile/"
 
 
 class Compiled:
-    """`jax.jit` of a function whose first `num_static` arguments are static, for the host alone."""
+    """`jax.jit` of a function whose first `num_static` arguments are static, for the host alone.
 
-    def __init__(self, function: Callable[..., Any], num_static: int = 0) -> None:
-        self._function, self._num_static = function, num_static
+    One that is `brief` runs for less time than optimising it would take.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], num_static: int = 0, brief: bool = False
+    ) -> None:
+        self._function, self._num_static, self._brief = function, num_static, brief
         self._locks: dict[Hashable, threading.Lock] = {}
 
     @functools.cached_property  # Not at import: asking for the backend starts it.
     def _jitted(self) -> Any:
-        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+        # Programs of many small loops compile in a third of the time at level 1, and run as fast.
+        options = {"xla_backend_optimization_level": int(not self._brief)} if is_serial() else {}
         static = range(self._num_static)
         return jax.jit(self._function, static_argnums=static, compiler_options=options)
 
@@ -73,9 +78,9 @@ def make_room() -> None:
             jax.clear_caches()
 
 
-def compiled(num_static: int) -> Callable[[Callable[..., Any]], Compiled]:
+def compiled(num_static: int, brief: bool = False) -> Callable[[Callable[..., Any]], Compiled]:
     """`Compiled` as a decorator."""
-    return functools.partial(Compiled, num_static=num_static)
+    return functools.partial(Compiled, num_static=num_static, brief=brief)
 
 
 class Stopwatch:
@@ -113,13 +118,18 @@ class UpdateTimer:
         self._calls: collections.Counter[Any] = collections.Counter()
         self._seconds_per_step: dict[Any, float] = {}
 
+    @functools.cached_property
+    def _flags(self) -> tuple[jax.Array, jax.Array]:
+        return jax.device_put((False, True))
+
     def __call__(self, function: Compiled, *arguments: Any) -> tuple[Any, dict[str, Any]]:
         """Calls `function(*arguments, dry)`, and adds `update_seconds` to its metrics."""
-        (result, metrics), seconds = function.timed(*arguments, False)
-        metrics, program = jax.device_get(metrics), function.ready(*arguments, False)
+        wet, dry = self._flags
+        (result, metrics), seconds = function.timed(*arguments, wet)
+        metrics, program = jax.device_get(metrics), function.ready(*arguments, wet)
         num_steps = max(metrics["trained_steps"].sum().item(), 1)
         if not self._calls[program] % _CALLS_BETWEEN_DRY_RUNS:
-            saved = seconds - function.timed(*arguments, True)[1]
+            saved = seconds - function.timed(*arguments, dry)[1]
             self._seconds_per_step[program] = (saved if saved > 0 else seconds) / num_steps
         self._calls[program] += 1
         own = min(seconds, self._seconds_per_step[program] * num_steps)

@@ -65,7 +65,7 @@ class QLda(QLdaSettings, Agent):
             word = jnp.arange(len(topics))[:, None]
             # Row i of a draw does not depend on the number of rows, so capacity changes nothing.
             drawn = jnp.exp(self.topic_noise * jax.random.normal(key, topics.shape))
-            weights = jnp.where(word < old, topics * old, drawn * (word < new))
+            weights = jnp.where(word < old, topics * old, jnp.where(word < new, drawn, 0))
             return weights / jnp.maximum(weights.sum(0), jnp.finfo(topics.dtype).tiny)
 
         keys = jax.random.split(key)

@@ -156,7 +156,7 @@ def with_words(snapshot: Snapshot, learning: Learning, seed: int, old: Sides[int
     return snapshot._replace(params=params, kept=kept)
 
 
-@compiled(num_static=3)
+@compiled(num_static=3, brief=True)
 def _init(words: Sides[int], actions: int, cues: Sides[int], learning: Learning, seed: int) -> Any:
     return learning.init(jax.random.key(seed), words, actions, cues)
 

@@ -21,6 +21,7 @@ from qlda_jax.sweeps.grid import Member
 from qlda_jax.sweeps.vmapped import train_together
 
 _MOST_PER_DEVICE = 64
+_MOST_SHAPES = 4  # That share an accelerator. One program's small kernels leave most of it idle.
 
 
 @dataclasses.dataclass
@@ -62,6 +63,8 @@ class Training:
                 spread = -(-len(batch) // per_device) if wanted else min(len(batch), len(devices))
                 job = pool.Job(functools.partial(self._train, batch, per_device), spread)
                 jobs.append((start > 0, job))
+        if not workers and devices[0].platform != "cpu":
+            workers = len(devices) * min(len(groups), _MOST_SHAPES)
         # Each shape starts early, so that workers compile different programs and none waits. Then
         # the largest go first, so that the workers finish together.
         pool.run_all([job for _, job in sorted(jobs, key=lambda job: job[0])], devices, workers)

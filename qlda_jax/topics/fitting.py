@@ -13,7 +13,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+import scipy
 
 from qlda_jax._util.platforms import dot
 from qlda_jax.text.bags import Bag

@@ -10,15 +10,15 @@ import jax
 import numpy as np
 
 from qlda_jax._util.compiling import Compiled, Stopwatch
-from qlda_jax.data.episodes import Episodes
 from qlda_jax.envs.protocol import CompiledGame
 from qlda_jax.learners.acting import Actor
 from qlda_jax.learners.algorithm import Algorithm, Learning, State
+from qlda_jax.learners.base import Metrics
 from qlda_jax.learners.replay import Capacity, ReplayBuffer
 from qlda_jax.learners.rollout import Arena
 from qlda_jax.learners.texts import game_texts
 from qlda_jax.runs.config import Config
-from qlda_jax.runs.games.players import Sample, compile_play, greedy_of, play_arena, with_texts
+from qlda_jax.runs.games.players import compile_play, greedy_of, play_arena, with_texts
 from qlda_jax.runs.games.trainer import KEPT_ON_POLICY, GameTrainer
 from qlda_jax.runs.loop import Row
 from qlda_jax.runs.parts import tokenizer_of
@@ -29,8 +29,7 @@ from qlda_jax.text.cues.table import GameCues
 
 _MOST_STEPS, _MOST_ACTIONS = 2**22, 2**24  # In a replay buffer: 96 MiB and 64 MiB.
 _NO_WORDS: Any = Sides((), ())
-_init, _step = Compiled(Algorithm.init), Compiled(Algorithm.step)
-_policy = Compiled(Algorithm.policy)
+_init = Compiled(Algorithm.init, brief=True)
 
 
 def build_algorithm(
@@ -56,11 +55,19 @@ def build_algorithm(
     steps = min(episodes * length, _MOST_STEPS)
     actions = min(steps * arena.num_actions, max(_MOST_ACTIONS, length * arena.num_actions))
     sizes = (num_words, num_cues, Capacity(episodes, steps, actions))
-    return (
-        Algorithm(learning, arena, jax.device_put(texts), config.num_replays, config.seed, *sizes),
-        listed,
-        cues,
+    algorithm = Algorithm(
+        learning, arena, texts, config.num_replays, np.uint32(config.seed), *sizes
     )
+    return jax.device_put(algorithm), listed, cues
+
+
+def replay(algorithm: Algorithm, state: State, dry: Any) -> tuple[tuple[State, Actor], Metrics]:
+    """`Algorithm.step`, with the policy after it."""
+    state, metrics = algorithm.step(state, dry)
+    return (state, algorithm.policy(state)), metrics
+
+
+_replay = Compiled(replay)
 
 
 class Progress(NamedTuple):
@@ -71,7 +78,7 @@ class Progress(NamedTuple):
 
 
 class ArrayTrainer(GameTrainer):
-    """Trains with one compiled call per replay."""
+    """Trains with one compiled call per replay, and one more for its point on the curve."""
 
     def start(self, snapshot: Snapshot | None) -> Progress:
         known = Sides._make(side.vocabulary for side in snapshot.corpora) if snapshot else _NO_WORDS
@@ -80,27 +87,21 @@ class ArrayTrainer(GameTrainer):
         )
         state = _init(self.algorithm)
         if snapshot:
-            state = self._restored(state, snapshot)
+            state = jax.device_put(self._restored(state, snapshot))
         self._lent = snapshot.lent if snapshot else ()
         return Progress(lambda: state, snapshot.metrics if snapshot else ())
 
     def step(self, progress: Progress, schedule: range) -> Progress:
         watch, bounds = Stopwatch(), np.array([schedule.start, schedule.stop], np.int32)
-        state = progress.get()._replace(schedule=bounds)
+        algorithm, state = self.algorithm, progress.get()._replace(schedule=jax.device_put(bounds))
         if not progress.metrics and threading.current_thread() is threading.main_thread():
             # Scoring compiles on another core, while the step does.
-            arguments = (self.algorithm.arena, self._actor(state))
-            threading.Thread(target=compile_play, args=arguments).start()
-        state, metrics = self.timer(_step, self.algorithm, state)
+            shapes = jax.eval_shape(Algorithm.policy, algorithm, state)
+            threading.Thread(target=compile_play, args=(algorithm.arena, shapes)).start()
+        (state, actor), metrics = self.timer(_replay, algorithm, state)
         rows = self.next_rows(progress.metrics, metrics, watch.stop())
-        return Progress(lambda: state, self.with_curve(rows, functools.partial(self.play, state)))
-
-    def play(self, state: State, sample: Sample) -> Episodes:
-        """Plays the greedy policy where it is, without a snapshot."""
-        return play_arena(self.algorithm.arena, self._actor(state), greedy_of(self.config), sample)
-
-    def _actor(self, state: State) -> Actor:
-        return _policy(self.algorithm, policy_part(state))
+        play = functools.partial(play_arena, algorithm.arena, actor, greedy_of(self.config))
+        return Progress(lambda: state, self.with_curve(rows, play))
 
     def snapshot(self, progress: Progress) -> Snapshot:
         state, algorithm = progress.get(), self.algorithm
@@ -156,12 +157,6 @@ class ArrayTrainer(GameTrainer):
             kept=resized(snapshot.kept or snapshot.params, fresh.kept),
             word_rows=Sides(*map(rows, self._words, snapshot.corpora, algorithm.num_words)),
         )
-
-
-def policy_part(state: State) -> State:
-    """Leaves out what only learning needs."""
-    learning: dict[str, Any] = dict.fromkeys(("learner_state", "key", "schedule", "buffer"))
-    return state._replace(**learning)
 
 
 def _parts_of(text: str, ids: dict[str, int], count: int) -> list[int] | None:

@@ -188,7 +188,7 @@ def _episodes(transcripts: list[Transcript], ids: Sides[dict[str, int]]) -> Epis
     return Episodes._make([*(np.array(x, np.int32) for x in columns), np.array(reward)])
 
 
-@compiled(num_static=2)
+@compiled(num_static=2, brief=True)
 def initial_states(agent: Any, num_lanes: int) -> AgentState:
     """Returns the states of episodes that have not begun."""
     return initial_state(agent, num_lanes)

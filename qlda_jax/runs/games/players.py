@@ -3,12 +3,14 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from qlda_jax._util.compiling import compiled
+from qlda_jax._util.compiling import Compiled
+from qlda_jax._util.platforms import is_serial
 from qlda_jax.agents.base import Agent
 from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.envs.arrays import as_written
@@ -99,21 +101,31 @@ def greedy_of(config: Config) -> Exploration:
 
 def play_arena(arena: Arena, actor: Actor, exploration: Exploration, sample: Sample) -> Episodes:
     """Plays on the device. The episodes do not depend on the number of lanes."""
-    room, rng, parts = _room(arena), sample.generator(), []
-    arguments = (arena.own_fold(sample.fold), arena, actor, exploration)
-    for start in range(0, sample.size, room):
-        played, _ = _record.timed(
-            *arguments, int(rng.integers(2**31)), min(room, sample.size - start)
-        )
-        parts.append(Episodes.from_padded(*jax.device_get(played)))
-    episodes = Episodes.join(parts)
+    arguments = (arena.own_fold(sample.fold), arena, actor)
+    return episodes_of(
+        jax.device_get(_record.timed(*arguments, *jax.device_put((exploration, draw)))[0])
+        for draw in draws_of(sample, arena)
+    )
+
+
+def draws_of(sample: Sample, arena: Arena) -> np.ndarray:
+    """Returns a row for each call of `record` that a sample takes: a seed, and how many to play."""
+    room, rng = _room(arena), sample.generator()
+    starts = range(0, sample.size, room)
+    rows = [(rng.integers(2**31), min(room, sample.size - start)) for start in starts]
+    return np.array(rows, np.int32).reshape(-1, 2)
+
+
+def episodes_of(records: Iterable[Any]) -> Episodes:
+    """Joins what those calls return."""
+    episodes = Episodes.join([Episodes.from_padded(*own) for own in records])
     return episodes._replace(reward=as_written(episodes.reward))
 
 
 def compile_play(arena: Arena, actor: Actor) -> None:
-    """Makes a later greedy `play_arena` quick."""
+    """Makes a later greedy `play_arena` quick. The actor's arrays may be mere shapes."""
     for fold in ("dev", "test"):
-        _record.ready(arena.own_fold(fold), arena, actor, Exploration(), 0, 0)
+        _record.ready(arena.own_fold(fold), arena, actor, Exploration(), np.zeros(2, np.int32))
 
 
 def _room(arena: Arena) -> int:
@@ -130,9 +142,14 @@ def with_texts(game: CompiledGame, episodes: Episodes) -> Played:
     return Played(episodes, Sides(passages, list(game.actions)))
 
 
-@compiled(num_static=1)
-def _record(
-    fold: str, arena: Arena, actor: Actor, exploration: Exploration, seed: int, count: int
+def record(
+    fold: str, arena: Arena, actor: Actor, exploration: Exploration, draw: jax.Array, room: int = 0
 ) -> Any:
-    rollout = arena.play(actor, exploration, jax.random.key(seed), _room(arena), count, fold=fold)
+    """Plays a row of `draws_of`. A smaller `room` gives the same episodes, if it holds them."""
+    room = room or _room(arena)
+    arena = arena if is_serial() else arena.replace(num_lanes=max(arena.num_lanes, room))
+    rollout = arena.play(actor, exploration, jax.random.key(draw[0]), room, draw[1], fold=fold)
     return rollout.length, rollout.padded(arena.max_steps)
+
+
+_record = Compiled(record, num_static=1)

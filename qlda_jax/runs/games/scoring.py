@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from qlda_jax.agents.base import Agent
 from qlda_jax.data.episodes import NO_CHOICE, Played
@@ -88,7 +88,7 @@ def _is_higher(returns: np.ndarray, other: np.ndarray | float) -> bool:
     leads = (returns[: len(other)] if isinstance(other, np.ndarray) else returns) - other
     if (error := _stderr(leads)) is None:
         return False
-    margin = special.stdtrit(len(leads) - 1, 1 - _FALSE_PRAISE) * error
+    margin = scipy.special.stdtrit(len(leads) - 1, 1 - _FALSE_PRAISE) * error
     return bool(leads.mean() > margin + 1e-6 * np.abs(returns).max())
 
 

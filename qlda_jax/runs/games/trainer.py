@@ -65,15 +65,20 @@ class GameTrainer(Trainer):
         row = {"replay": len(rows) + 1, "episodes": episodes, **row}
         return (*rows, row | times)
 
+    @property
+    def curve_sample(self) -> Sample:
+        """The greedy episodes after each replay, from which nothing is learned."""
+        size = round(self.config.curve_share * self.config.episodes_per_replay, 6)
+        return Sample("dev", self.config.seed, math.ceil(size))
+
     def with_curve(
         self, rows: tuple[Row, ...], play_fn: Callable[[Sample], Episodes]
     ) -> tuple[Row, ...]:
-        """Adds the greedy policy's return to the last row. It learns nothing from that play."""
-        config = self.config
-        if not (size := math.ceil(round(config.curve_share * config.episodes_per_replay, 6))):
+        """Adds their mean return to the last row."""
+        if not (sample := self.curve_sample).size:
             return rows
-        returns = play_fn(Sample("dev", config.seed, size)).returns
-        return (*rows[:-1], rows[-1] | {"greedy_return_mean": math.fsum(returns) / size})
+        mean = math.fsum(play_fn(sample).returns) / sample.size
+        return (*rows[:-1], rows[-1] | {"greedy_return_mean": mean})
 
     def save(self, state: State, directory: RunDirectory) -> None:
         self.snapshot(state).save(directory)

@@ -1,7 +1,7 @@
 """Confidence bounds on a mean that hold for few, lumpy outcomes."""
 
 import numpy as np
-import scipy.special
+import scipy
 
 
 def lower_bound(values: np.ndarray, reach: float, risk: float) -> float:
