@@ -57,3 +57,8 @@ def one_by_one(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
 def zeros(shape: tuple[int, ...], dtype: Any) -> jax.Array:
     """On a CPU, XLA would fill a short last axis number by number."""
     return jax.lax.optimization_barrier(jnp.zeros(math.prod(shape), dtype)).reshape(shape)
+
+
+def either(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Picks one of two like trees. A CPU only copies it, where a select compiles for each shape."""
+    return jax.lax.cond(condition, lambda: if_true, lambda: if_false)

@@ -93,7 +93,7 @@ class QLda(QLdaSettings, Agent):
         observation = descend(topics.observation, view.observation, memory.observation, how)
         axes = (None, 0, 0 if memory.action.ndim > 1 else None, None)
         actions = jax.vmap(descend, axes)(topics.action, view.action, memory.action, how)
-        q = jnp.sum(actions * dot(observation, params["values"].T), 1)
+        q = jnp.sum(actions * dot(params["values"], observation), 1)
         return q, Sides(observation, actions)
 
     def init_cues(self, key: jax.Array, num_words: Sides[int], num_cues: Sides[int]) -> Params:
@@ -119,7 +119,7 @@ class QLda(QLdaSettings, Agent):
     ) -> Sides[jax.Array]:
         """Equation 11."""
         theta = jnp.concatenate([features.observation, features.action[choice]])
-        alpha = dot(theta, params["chain"].T) + self.initial_alpha
+        alpha = dot(params["chain"], theta) + self.initial_alpha
         return Sides(*jnp.split(jnp.maximum(alpha, _MIN_ALPHA), [self.num_topics]))
 
     def penalty(self, params: Params) -> jax.Array:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import struct
 
 from qlda_jax._util.errors import QldaError
+from qlda_jax._util.platforms import either
 from qlda_jax.agents.base import Agent, Params, init_params
 from qlda_jax.data.episodes import NO_CHOICE, Episodes
 from qlda_jax.envs.protocol import check_fold
@@ -101,7 +101,7 @@ class Learning(struct.PyTreeNode):
         mean = lead.sum() / jnp.maximum(num_pairs, 1)
         error = jnp.sqrt(jnp.sum(played * (lead - mean) ** 2)) / jnp.maximum(num_pairs, 1)
         old, new = (state.kept, state.kept_replay), (state.params, state.replay)
-        kept, replay = optax.tree.where(mean < -error, old, new)
+        kept, replay = either(mean < -error, old, new)
         return state._replace(kept=kept, kept_replay=replay)
 
     def learn(
@@ -125,7 +125,7 @@ class Learning(struct.PyTreeNode):
         params, own, metrics = unless_dry(None if learner.prepares else dry, step, *arrays)
         numbers = jax.tree.leaves((params, own, metrics))
         metrics = {"trained_steps": jnp.int32(0), "reward_scale": jnp.float32(1), **metrics}
-        metrics["finite"] = jnp.stack([jnp.isfinite(x).all() for x in numbers]).all()
+        metrics["finite"] = jnp.isfinite(jnp.concatenate([jnp.ravel(x) for x in numbers])).all()
         return state._replace(params=params, learner_state=own), metrics
 
     def summarize(self, state: State, num_words: Any, rounds: Metrics) -> Metrics:
@@ -231,7 +231,7 @@ class Algorithm(struct.PyTreeNode):
         """Returns the agent with the parameters that act."""
         if state.kept:
             newest = state.best_replay == state.replay
-            state = state._replace(params=optax.tree.where(newest, state.params, state.kept))
+            state = state._replace(params=either(newest, state.params, state.kept))
         return self._actor(state)
 
     def _actor(self, state: State) -> Actor:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 
 from qlda_jax._util.errors import QldaError
+from qlda_jax._util.platforms import either
 from qlda_jax.agents.base import AgentState, Params
 from qlda_jax.data.episodes import NO_CHOICE
 from qlda_jax.envs.arrays import luck_of
@@ -130,7 +130,7 @@ class Arena(struct.PyTreeNode):
             own = actor, count
             if match:
                 both = (match.rival, pairs), (actor.params, count)
-                params, most = optax.tree.where(unfinished(carry[0], pairs), *both)
+                params, most = either(unfinished(carry[0], pairs), *both)
                 own = actor.replace(params=params), most
             length = min(_CHUNK_STEPS, self.max_steps)
             lanes, steps = jax.lax.scan(lambda x, _: step(*own, x), carry[0], length=length)
