@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import scipy.stats
+import scipy  # It imports `stats`, which is slow, only when that is used.
 
 from qlda_jax.data.episodes import Played
 from qlda_jax.data.tables.report import report_table
@@ -136,8 +136,8 @@ def beats_baseline(
     # A few gains can be alike by luck. Against their sum of squares they count as coin tosses.
     across_episodes = np.linalg.norm(np.bincount(episodes, widened))
     return bool(
-        gains.sum() > scipy.stats.t.isf(_SIGNIFICANCE, count - 1) * across_groups
-        and gains.sum() > scipy.stats.norm.isf(_SIGNIFICANCE) * across_episodes
+        gains.sum() > scipy.special.stdtrit(count - 1, 1 - _SIGNIFICANCE) * across_groups
+        and gains.sum() > scipy.special.ndtri(1 - _SIGNIFICANCE) * across_episodes
     )
 
 

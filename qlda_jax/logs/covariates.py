@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-import scipy.stats
 
 from qlda_jax._util.errors import QldaError
 from qlda_jax.data.episodes import Episodes

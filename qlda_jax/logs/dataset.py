@@ -126,7 +126,7 @@ class Dataset(NamedTuple):
     def part_of(self, played: Played) -> Part:
         """As `Part.of`, but the texts of one split are not tokenised again."""
         episodes = played.episodes
-        for _, corpora in self[:3]:
+        for _, corpora in (self.validation, self.train):
             if rows := rows_of(played.texts, Sides(*(side.ids for side in corpora))):
                 ids = rows.observation[episodes.observation], rows.action[episodes.actions]
                 own = Part(episodes._replace(observation=ids[0], actions=ids[1]), corpora)
@@ -147,7 +147,7 @@ class Survey(NamedTuple):
         """Reads logs."""
         tokenizer, logs = tokenizer_of(config), read_logs(data, config)
         episodes, texts = logs.played
-        whole = Part(episodes, Sides(*(Corpus(own, tokenizer=tokenizer) for own in texts)))
+        whole = Part(episodes, Sides(*(Corpus.of_distinct(own, tokenizer) for own in texts)))
         return cls(logs, whole, find_copies(*whole))
 
     def split(self, config: LogsConfig, regroup: bool = True) -> Split:

@@ -26,7 +26,7 @@ class Corpus:
     def __init__(
         self, texts: Iterable[str] = (), words: Iterable[str] = (), tokenizer: Tokenizer = tokenize
     ) -> None:
-        self.ids: dict[str, int] = {}
+        self.texts: list[str] = []
         self.vocabulary = {word: index for index, word in enumerate(words)}
         self.tokenizer = tokenizer
         self.width = 0  # The most distinct words in one text.
@@ -36,14 +36,24 @@ class Corpus:
         self.stand_in: Callable[[str], int | None] = lambda word: None
         self._words, self._counts = array.array("i"), array.array("i")
         self._starts = array.array("q", [0])
-        for text in texts:
-            self.ids.setdefault(text, len(self.ids))
-        if self.ids:
-            self._read(list(self.ids))
+        if distinct := list(dict.fromkeys(texts)):
+            self._read(distinct)
         self.closed = False
 
+    @classmethod
+    def of_distinct(cls, texts: Sequence[str], tokenizer: Tokenizer) -> Corpus:
+        """Returns a corpus of texts that are known to differ."""
+        corpus = cls(tokenizer=tokenizer)
+        corpus._read(texts)
+        return corpus
+
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.texts)
+
+    @functools.cached_property  # Most corpora of large logs are never asked.
+    def ids(self) -> dict[str, int]:
+        """Each text's id."""
+        return {text: index for index, text in enumerate(self.texts)}
 
     def copy(self) -> Corpus:
         """Returns a corpus that can grow without changing this one."""
@@ -73,7 +83,8 @@ class Corpus:
             self._counts.fromlist(counts)
             self._starts.append(len(self._words))
             self.width = max(self.width, len(words))
-            self.ids[text] = len(self.ids)
+            self.ids[text] = len(self.texts)
+            self.texts.append(text)
         return self.ids[text]
 
     def words_of(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -83,8 +94,8 @@ class Corpus:
 
     def subset(self, ids: np.ndarray, vocabulary: Iterable[str]) -> Corpus:
         """Returns these texts, closed on another vocabulary, without tokenising them again."""
-        twin, texts = Corpus((), vocabulary, self.tokenizer), list(self.ids)
-        twin.ids, twin.closed = {texts[old]: new for new, old in enumerate(ids.tolist())}, True
+        twin = Corpus((), vocabulary, self.tokenizer)
+        twin.texts, twin.closed = [self.texts[old] for old in ids.tolist()], True
         renumbered = np.array([twin.vocabulary.get(word, -1) for word in self.vocabulary], np.int32)
         for _, sizes, places in self._blocks(ids):
             words, counts = (np.asarray(own).take(places) for own in (self._words, self._counts))
@@ -117,8 +128,9 @@ class Corpus:
         sizes = np.array([len(words) for words, _ in rows], int)
         return _bags(sizes, num_rows, width, *(_joined(row[i] for row in rows) for i in (0, 1)))
 
-    def _read(self, texts: list[str]) -> None:
-        """Gives the first texts the rows that `intern` would."""
+    def _read(self, texts: Sequence[str]) -> None:
+        """Adds the first texts, as `intern` would."""
+        self.texts = list(texts)
         met: list[str] = []
 
         @functools.cache
@@ -167,7 +179,7 @@ class Corpus:
 
 def texts_of(corpora: Sides[Corpus]) -> Sides[list[str]]:
     """Returns each side's texts by their ids."""
-    return Sides(*(list(side.ids) for side in corpora))
+    return Sides(*(list(side.texts) for side in corpora))
 
 
 def hash_texts(texts: Iterable[str], num_rows: int = 0) -> np.ndarray:

@@ -28,10 +28,16 @@ class Grams(NamedTuple):
         """Reads texts once; see `GramReader`."""
         return GramReader(corpus)(texts)
 
+    def columns(self, codes: np.ndarray) -> np.ndarray:
+        """Returns where any grams are; G for those that no text has."""
+        at = np.searchsorted(self.codes, codes)
+        if len(self.codes):
+            at[self.codes.take(at, mode="clip") != codes] = len(self.codes)
+        return at
+
     def on(self, codes: np.ndarray) -> scipy.sparse.csr_array:
         """Returns the counts `[D, len(codes)]` of any grams."""
-        at, counts = np.searchsorted(self.codes, codes), self.counts
-        at[np.append(self.codes, -1)[at] != codes] = len(self.codes)  # A column of zeros.
+        at, counts = self.columns(codes), self.counts
         shape = counts.shape[0], len(self.codes) + 1
         return scipy.sparse.csr_array((counts.data, counts.indices, counts.indptr), shape)[:, at]
 

@@ -128,7 +128,7 @@ class _Judge:
         """Returns `Advisor.shares`. `blind` is its ending as fitted without these episodes."""
         talks, last = self._talks, self._talks.episodes.last
         others = (x[talks.episodes.taken][last] for x in (advisor.values(talks, self._q), self._q))
-        parts = [np.ones(len(last)), blind(advisor.ending.features(talks, last)), *others]
+        parts = [np.ones(len(last)), advisor.ending._replace(linear=blind)(talks, last), *others]
         return _stacked(np.stack(parts, 1), self._truth[last], self._groups)
 
 

@@ -3,6 +3,7 @@
 Axes: E episodes, N steps.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Ridge(NamedTuple):
     """Reads grams in four blocks: all that each speaker said, and each one's last turn."""
 
     grams: np.ndarray
-    blocks: np.ndarray  # The one that each gram is in.
+    blocks: np.ndarray  # The one that each gram is in, rising.
     rarity: np.ndarray
     linear: ridge.Linear
 
@@ -47,21 +48,35 @@ class Ridge(NamedTuple):
         linear, blind = ridge.tuned(model._weighed(found), returns, held_out)
         return model._replace(linear=linear), blind
 
-    def features(self, talks: Talks, steps: np.ndarray) -> csr_array:
-        """Returns a row for each of `steps`."""
-        return self._weighed(_blocks(talks, steps))
-
     def _weighed(self, found: Iterable[Grams]) -> csr_array:
         blocks = []
         for index, (grams, weight) in enumerate(zip(found, _BLOCKS, strict=True)):
-            counts = grams.on(self.grams[own := self.blocks == index])
-            counts.data = 1 + np.log(counts.data)
-            blocks.append(weight * unit_tf_idf(counts, self.rarity[own]))
+            counts = _damped(grams.on(self.grams[own := self.blocks == index]))
+            blocks.append(unit_tf_idf(counts, self.rarity[own]))
+            blocks[-1].data = np.multiply(blocks[-1].data, weight, dtype=np.float32)
         return scipy.sparse.hstack(blocks, "csr")
 
     def __call__(self, talks: Talks, steps: np.ndarray) -> np.ndarray:
-        """Predicts from the episodes up to `steps`."""
-        return self.linear(self.features(talks, steps))
+        """Predicts from the episodes up to `steps`.
+
+        The weights are moved to the texts' columns, which is far less work than making features.
+        """
+        predicted = np.full(len(steps), self.linear.offset)
+        edges = itertools.pairwise(self.blocks.searchsorted(np.arange(len(_BLOCKS) + 1, dtype="b")))
+        spans = itertools.starmap(slice, edges)
+        for grams, weight, own in zip(_blocks(talks, steps), _BLOCKS, spans, strict=True):
+            rarity, weights = np.zeros((2, len(grams.codes) + 1))
+            at, counts = grams.columns(self.grams[own]), _damped(grams.counts)
+            rarity[at], weights[at] = self.rarity[own], self.linear.weights[own]
+            sums = counts @ (rarity * weights)[:-1]
+            counts.data **= 2
+            predicted += weight * sums / np.sqrt(counts @ rarity[:-1] ** 2).clip(1e-9)
+        return predicted
+
+
+def _damped(counts: csr_array) -> csr_array:
+    entries = np.add(np.log(counts.data), 1, dtype=float)
+    return csr_array((entries, counts.indices, counts.indptr), counts.shape)
 
 
 def _blocks(talks: Talks, steps: np.ndarray) -> Iterator[Grams]:

@@ -94,7 +94,9 @@ class Talks:
 
     def has(self, side: int, codes: np.ndarray) -> csr_array:
         """Returns `[D, G]`, 1 where a text has a gram."""
-        return self.grams[side].on(codes).sign()
+        has = self.grams[side].on(codes)
+        has.data[:] = 1  # `sign` would sort each row.
+        return has
 
     def has_some(self, side: int, codes: np.ndarray) -> tuple[csr_array, np.ndarray | slice]:
         """Returns some columns of `has`, and which. The others are 0."""
@@ -104,9 +106,10 @@ class Talks:
         """Returns `[N, C]`, 1 where a step has a cue."""
         codes, places = np.divmod(keys, len(PLACES))
         blocks = [csr_array((len(self), 0), dtype=np.float32)]
+        places = np.where(places == STEP, -1, places)  # First, as `cues` has them.
         for place in np.unique(places).tolist():
             own, side = codes[places == place], int(place >= SAID_LAST)
-            if place == STEP:  # Where ALWAYS is too.
+            if place < 0:  # Where ALWAYS is too.
                 time = self.time.clip(max=MOST_STEPS - 1)
                 blocks.append(csr_array((time[:, None] == own) | (own < 0), dtype=np.float32))
                 continue
@@ -114,14 +117,16 @@ class Talks:
             blocks.append(
                 {HEARD: csr_array, SAID_LAST: self.previous}.get(place, self.earlier)(now)
             )
-        order = np.argsort(np.argsort(places, kind="stable"))
-        return scipy.sparse.hstack(blocks, "csr")[:, order]
+        joined = scipy.sparse.hstack(blocks, "csr")
+        if np.all(places[:-1] <= places[1:]):
+            return joined
+        return joined[:, np.argsort(np.argsort(places, kind="stable"))]
 
     def previous(self, now: csr_array) -> csr_array:
         """Returns each step's row of the step before, if it has one."""
-        return (
-            matches(np.where(self.time, np.arange(len(self)) - 1, -1), np.arange(len(self))) @ now
-        )
+        rows = np.flatnonzero(self.time)
+        own, starts = csr_array(now)[rows - 1], np.append(0, np.cumsum(self.time > 0))
+        return csr_array((own.data, own.indices, own.indptr[starts]), now.shape)
 
     def earlier(self, now: csr_array) -> csr_array:
         """Returns `earlier` for these episodes."""
