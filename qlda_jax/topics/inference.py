@@ -5,6 +5,7 @@ Axes: L iterations, K topics, V words in the vocabulary, W word slots of a text.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import chex
@@ -88,11 +89,19 @@ def _forward(how: Inference, topics: jax.Array, evidence: Evidence, alpha: jax.A
 @functools.partial(jax.jit, static_argnums=0)
 def _forward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple[jax.Array, jax.Array]:
     text, alpha = own
-    return _iterate(how, Blocks.of(topics, text), text.length, alpha, text.num_blocks >= 0)
+    return _if_wanted(text, lambda: _iterate(how, Blocks.of(topics, text), text.length, alpha))
+
+
+def _if_wanted(text: Evidence, function: Callable[[], Any]) -> Any:
+    if not platforms.is_serial():
+        return function()
+    function = jax.jit(function)  # So that it is traced once.
+    shapes = jax.eval_shape(function)
+    return jax.lax.cond(text.num_blocks >= 0, function, lambda: jax.tree.map(jnp.zeros_like, shapes))
 
 
 def _iterate(
-    how: Inference, text: Blocks | Whole, length: jax.Array, alpha: jax.Array, wanted: Any = None
+    how: Inference, text: Blocks | Whole, length: jax.Array, alpha: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Returns θ, and end to end what the backward pass needs of each iteration."""
     pseudocounts = alpha - 1
@@ -122,7 +131,7 @@ def _iterate(
     thetas = jnp.full((how.num_steps + 1, len(alpha)), 1 / len(alpha), zeros.dtype)
     steps = zeros[:, 0] if how.rule == "line_search" else None
     start = (thetas[0], zeros[0], _first_step(how, length, alpha), thetas, zeros, steps)
-    theta, _, _, *iterates = _repeat(how, wanted, iterate, start)
+    theta, _, _, *iterates = _repeat(how, iterate, start)
     return theta, jax.tree.map(jnp.ravel, iterates)
 
 
@@ -175,7 +184,7 @@ def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
     zeros = map(jnp.zeros_like, (ascents, text.counts, alpha, alpha))
     start = (_through_softmax(thetas[-1], d_theta), (blank, blank), *zeros)
     _, factors, d_ascents, d_counts, d_alpha, d_step = _repeat(
-        how, evidence.num_blocks >= 0, back, start
+        how, back, start
     )
 
     def write(index: Any, _: Block, d_rows: jax.Array) -> jax.Array:
@@ -195,9 +204,7 @@ def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
 _descend.defvjp(_forward, _backward)
 
 
-def _repeat(how: Inference, wanted: Any, iterate: Any, start: Any) -> Any:
-    if wanted is not None and platforms.is_serial():
-        return jax.lax.fori_loop(0, how.num_steps * wanted, iterate, start)
+def _repeat(how: Inference, iterate: Any, start: Any) -> Any:
     # An accelerator pays for each turn of a loop.
     unroll = how.num_steps <= _MOST_UNROLLED and not platforms.is_serial()
     return jax.lax.fori_loop(0, how.num_steps, iterate, start, unroll=unroll)
