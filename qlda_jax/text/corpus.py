@@ -4,7 +4,6 @@ import array
 import collections
 import copy
 import functools
-import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -119,14 +118,19 @@ class Corpus:
         starts = np.frombuffer(self._starts, np.int64)
         first, sizes = starts[ids], starts[ids + 1] - starts[ids]
         places = ranges(first, sizes)
-        columns = (np.frombuffer(own, np.int32)[places] for own in (self._words, self._counts))
-        return _bags(sizes, num_rows, width, *columns)
+        bag = _blank_bags(num_rows, sizes.max(initial=0), width)
+        filled = np.arange(bag.words.shape[1]) < sizes[:, None]
+        for table, own in ((bag.words, self._words), (bag.counts, self._counts)):
+            table[: len(sizes)][filled] = np.frombuffer(own, np.int32)[places]
+        return bag
 
     def encode(self, texts: Sequence[str], num_rows: int, width: int) -> Bag:
         """Returns any texts as bags of known words, `[num_rows, width]` or wider if need be."""
         rows = [self._row(text) for text in texts]
-        sizes = np.array([len(words) for words, _ in rows], int)
-        return _bags(sizes, num_rows, width, *(_joined(row[i] for row in rows) for i in (0, 1)))
+        bag = _blank_bags(num_rows, max((len(words) for words, _ in rows), default=0), width)
+        for index, (words, counts) in enumerate(rows):
+            bag.words[index, : len(words)], bag.counts[index, : len(words)] = words, counts
+        return bag
 
     def _read(self, texts: Sequence[str]) -> None:
         """Adds the first texts, as `intern` would."""
@@ -209,22 +213,14 @@ def _counts_at_first(words: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _joined(rows: Iterable[Iterable[int]]) -> np.ndarray:
-    return np.fromiter(itertools.chain.from_iterable(rows), np.int32)
-
-
-def _bags(sizes: np.ndarray, num_rows: int, width: int, *columns: np.ndarray) -> Bag:
-    """Pads the word ids and the counts of texts of these sizes, which come end to end."""
-    width = capacity(sizes.max(initial=0), width)
+def _blank_bags(num_rows: int, longest: int, width: int) -> Any:
+    width = capacity(longest, width)
     if num_rows * width > MAX_BAG_SLOTS:
         raise QldaError(
             f"{num_rows:,} texts of up to {width:,} distinct words are too many: "
             f"the limit on their product is {MAX_BAG_SLOTS:,}"
         )
-    tables = np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32)
-    for table, column in zip(tables, columns, strict=True):
-        table[: len(sizes)][np.arange(width) < sizes[:, None]] = column
-    return Bag(*tables)
+    return Bag(np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32))
 
 
 @functools.lru_cache(maxsize=2**14)

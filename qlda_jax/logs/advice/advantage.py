@@ -6,6 +6,7 @@ whole after this very text, which are; and a share of the topics' Q.
 Axes: N steps, O offered replies, F terms, J findings, G grams, P pairs of texts, M draws.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -92,16 +93,26 @@ class Advantage(NamedTuple):
         It allows for the weights' errors. With `hidden`, it also supposes that one of the terms
         by which the replies differ has an effect of its own, which shrinking has hidden.
         """
-        changes = terms - terms[rivals]
-        variance = np.mean(ridge.Linear(self.draws, 0.0)(changes[:, self.terms.weighed]) ** 2, 1)
+        [used] = np.nonzero(np.ones(terms.shape[0], np.float32) @ terms)  # Few, in one dialogue.
+        own, rows = terms[:, used], np.full(terms.shape[1], -1)
+        rows[self.terms.weighed] = np.arange(len(self.draws))
+        rows = rows[used]
+        changes = own - own[rivals]
+        errors = changes[:, rows >= 0] @ self.draws[rows[rows >= 0]]
+        variance = np.vecdot(errors, errors) / errors.shape[1]
         variance += (self.share_error * (q - q[rivals])) ** 2
         if hidden:
-            differ, tried = abs(changes).astype(float), self.terms.tried(terms)
-            total = differ @ self.odds
-            lack = differ @ (self.odds * self.lack) / np.where(total, total, 1)
+            differ, tried, odds = abs(changes), self.terms.tried(terms), self.odds[used]
+            total = differ @ odds
+            lack = differ @ (odds * self.lack[used]) / np.where(total, total, 1)
             lack = np.where(total, lack, self.unseen) + self.varying * ~(tried & tried[rivals])
             variance = variance + lack
-        return scipy.special.stdtrit(self.freedom, 0.975) * np.sqrt(variance, dtype=float)
+        return _critical(self.freedom) * np.sqrt(variance, dtype=float)
+
+
+@functools.cache
+def _critical(freedom: int) -> float:
+    return float(scipy.special.stdtrit(freedom, 0.975))
 
 
 class Fitting:

@@ -21,6 +21,7 @@ from qlda_jax.text.tf_idf import idf
 _MOST_GRAMS, _LEAST_USES = 1000, 3
 _PLACES = ((1.0, 1000), (0.5, 400), (0.7, 500), (0.7, 500))  # Each one's weight and grams.
 _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
+_BANDS = np.eye(_NUM_BANDS).repeat(2 ** np.arange(_NUM_BANDS), 0)
 _LENGTHS = np.array([1, 2, 3, 5, 8, 12, 18, 28, 45])  # In words.
 _SPARSE = 0.01  # The share of a product's terms below which sparse arithmetic is the faster.
 _NUM_STRANGERS = 4
@@ -93,19 +94,15 @@ class Coherence(NamedTuple):
         has, grams = talks.has_some(1, self.ending_grams)
         ends = ridge.Linear(self.endings.weights[grams], self.endings.offset)(talks.unit(has))
         ends = ends[said].clip(0, 1)
-        bands = np.log2(np.arange(u.shape[1]) + 1).astype(int)[:, None] == np.arange(_NUM_BANDS)
+        bands = _BANDS[: u.shape[1]]
         a, b = u * self.correlations, v * self.correlations
-        cosine = np.sum(a * b, 1) / np.sqrt(np.sum(a**2, 1) * np.sum(b**2, 1) + 1e-9)
+        cosine = np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b) + 1e-9)
         heard = talks.has(0, self.heard_as)[talks.ids.observation]
-        words = talks.has(1, np.arange(len(self.rarity)))
-        own, reply = words[talks.ids.action], talks.unit(words, self.rarity)[said] * self.rarity
-        repeated = np.transpose(
-            [
-                talks.overlaps(reply, place)
-                / np.maximum(np.sqrt(place @ self.rarity**2), 1e-9)[step]
-                for place in (heard, talks.previous(own), talks.earlier(heard), talks.earlier(own))
-            ]
-        )
+        words = talks.has(1, np.arange(len(rarity := self.rarity)))
+        own, reply = words[talks.ids.action], talks.unit(words, rarity)[said] * rarity
+        places, squares = (heard, talks.previous(own), *map(talks.earlier, (heard, own))), rarity**2
+        lengths = np.sqrt([place @ squares for place in places]).T[step]
+        repeated = np.transpose([talks.overlaps(reply, x) for x in places]) / (lengths + 1e-9)
         strong = np.column_stack(
             [cosine, repeated, repeated**2, ends, due, ends**2, cosine**0, ends * (1 - due)]
         )

@@ -138,7 +138,7 @@ class Ranker:
         rivals[order[starts]] = order[starts + np.greater(sizes, 1)]
         if advisor and self.has_intervals:
             reaches = advisor.advantage.reach(terms, q, rivals).tolist()
-        rankings = []
+        rankings, misfits, unsure = [], misfit.tolist(), (unfamiliar | unfamiliar[rivals]).tolist()
         for own, start in zip(requests, starts.tolist(), strict=True):
             span, ranked = slice(start, start + len(own.q)), []
             if self.has_intervals:
@@ -147,12 +147,12 @@ class Ranker:
                 reasons, interval = own.explain(i - start, rival - start), None
                 if self.has_intervals:
                     reasons = with_terms(reasons)
-                    if i != rival and not (unfamiliar[i] or unfamiliar[rival]):
+                    if i != rival and not unsure[i]:
                         interval = reasons.margin - reaches[i], reasons.margin + reaches[i]
                 judged = reasons.values[i - start], verdicts[i].unfamiliar, verdicts[i].similarity
                 unread = list(verdicts[i].unread)
                 ranked.append(
-                    Ranked(replies[i], *judged, reasons, unread, bool(misfit[i]), interval)
+                    Ranked(replies[i], *judged, reasons, unread, misfits[i], interval)
                 )
             rankings.append(ranked)
         return rankings

@@ -71,8 +71,10 @@ class ShortTalks(Talks):
 
     @staticmethod
     def unit(has: np.ndarray, rarity: np.ndarray | None = None) -> np.ndarray:
-        weighted = has.astype(float) if rarity is None else np.multiply(has, rarity, dtype=float)
-        weighted *= 1 / np.maximum(np.sqrt(np.vecdot(weighted, weighted)), 1e-9)[:, None]
+        weighted = has.astype(float)
+        if rarity is not None:
+            weighted *= rarity
+        weighted *= ((np.vecdot(weighted, weighted) + 1e-18) ** -0.5)[:, None]
         return weighted
 
 

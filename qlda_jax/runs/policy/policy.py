@@ -15,13 +15,14 @@ from qlda_jax.agents.qlda import QLda
 from qlda_jax.envs.protocol import Turn
 from qlda_jax.learners.acting import Actor, Exploration, forcing
 from qlda_jax.runs.config import Config
-from qlda_jax.runs.games.host import initial_states, view_turns
+from qlda_jax.runs.games.host import initial_states
 from qlda_jax.runs.games.notes import view_cues
 from qlda_jax.runs.policy.causes import REACH, Cause, Past, Recall
 from qlda_jax.runs.policy.deletions import Deletions
 from qlda_jax.runs.policy.reasons import Reasons
 from qlda_jax.runs.snapshot import Snapshot
-from qlda_jax.text.bags import Sides, capacity
+from qlda_jax.text.bags import Bag, Sides, capacity
+from qlda_jax.text.corpus import hash_texts
 from qlda_jax.text.cues.bank import CueBank
 from qlda_jax.text.cues.reader import Reader
 
@@ -108,7 +109,7 @@ class Policy:
         self._first = False
         self._history = (*self._history, past)[-REACH:]
         self._luck = self._rng.random()
-        return step.choice.item()
+        return past.choice
 
     def explain(
         self,
@@ -194,11 +195,17 @@ class Policy:
         _check_index("choice", choice, actions)
         corpora, sizes = self.state.corpora, self.state.sizes
         push = forcing(-1 if choice is None else choice, capacity(len(actions), sizes.num_actions))
-        lanes = view_turns([Turn(observation, actions)], corpora, sizes.width, len(push))
+        seen = corpora.observation.encode([observation], 1, sizes.width.observation)
+        view = View(
+            Bag(seen.words[0], seen.counts[0]),
+            corpora.action.encode(actions, len(push), sizes.width.action),
+            np.arange(len(push)) < len(actions),
+            Sides(hash_texts([observation])[0], hash_texts(actions, len(push))),
+        )
         if reader := self._reader and self._reader.copy().read(observation):
             step = self._bank.numbers(reader.cues(actions))
-            lanes = lanes._replace(cues=view_cues(self._bank, {0: step}, lanes.offered))
-        view = jax.tree.map(lambda x: x[0], lanes)
+            cues = view_cues(self._bank, {0: step}, np.asarray(view.offered)[None])
+            view = view._replace(cues=jax.tree.map(lambda x: x[0], cues))
         greedy = Exploration(repeat_penalty=self.config.repeat_penalty)
         situation = (greedy, self._carried, self._first, view, push, self._luck)
         return _Step(reader, view, *_decide(Actor(self.agent, self.params), *situation))
