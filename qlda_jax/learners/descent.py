@@ -45,6 +45,7 @@ class GradientLearner(LearnerSettings, Learner):
         fixed: Collection[str] = (),
     ) -> tuple[Params, optax.OptState]:
         """Takes a step at `factor` times the learning rates, on all but the `fixed` parameters."""
+        # What the optimiser makes of those is dropped, and so never computed.
         same = {name: params[name] for name in fixed if name in params}
         updates, new = self._optimizer(params, factor).update(gradient | same, state, params)
         inner = new.inner_states | {name: state.inner_states[name] for name in same}

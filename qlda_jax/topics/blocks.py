@@ -70,7 +70,10 @@ class Block(NamedTuple):
 
 
 class Whole(Block):
-    """All of a text's words as one block. Texts that share `emission` multiply as a matrix."""
+    """A block that is faster to multiply as a matrix: it is tall, or many texts share it.
+
+    It can also stand for a whole text.
+    """
 
     def mix(self, weights: jax.Array) -> jax.Array:
         return platforms.dot(weights, self.emission)

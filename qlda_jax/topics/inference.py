@@ -87,23 +87,26 @@ def _forward(how: Inference, topics: jax.Array, evidence: Evidence, alpha: jax.A
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _forward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple[jax.Array, jax.Array]:
+def _forward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple[jax.Array, list]:
     text, alpha = own
     return _if_wanted(text, lambda: _iterate(how, Blocks.of(topics, text), text.length, alpha))
 
 
 def _if_wanted(text: Evidence, function: Callable[[], Any]) -> Any:
+    """Returns `function()`, or zeros where that saves time."""
     if not platforms.is_serial():
         return function()
     function = jax.jit(function)  # So that it is traced once.
     shapes = jax.eval_shape(function)
-    return jax.lax.cond(text.num_blocks >= 0, function, lambda: jax.tree.map(jnp.zeros_like, shapes))
+    return jax.lax.cond(
+        text.num_blocks >= 0, function, lambda: jax.tree.map(jnp.zeros_like, shapes)
+    )
 
 
 def _iterate(
     how: Inference, text: Blocks | Whole, length: jax.Array, alpha: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Returns θ, and end to end what the backward pass needs of each iteration."""
+) -> tuple[jax.Array, list]:
+    """Returns θ, and end to end each iteration's θ, its ascent and any step that a search chose."""
     pseudocounts = alpha - 1
 
     def iterate(index: Any, carry: tuple) -> tuple:
@@ -139,15 +142,29 @@ def _backward(how: Inference, kept: tuple, d_theta: jax.Array) -> tuple[None, Ev
     """Back-propagates by hand: autodiff stores a dozen arrays per iteration, and compiles long."""
     topics, *rest = kept
     back = platforms.one_by_one(functools.partial(_backward_one, how))
-    return None, *back(topics, (*rest, d_theta))
+    d_evidence, d_alpha = back(topics, (*rest, d_theta))
+    return None, d_evidence, d_alpha
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
-    (evidence, alpha), (thetas, ascents, steps), d_theta = own
+    (evidence, alpha), iterates, d_theta = own
+    return _if_wanted(evidence, lambda: _pull_back(how, topics, evidence, alpha, iterates, d_theta))
+
+
+def _pull_back(
+    how: Inference,
+    topics: jax.Array,
+    evidence: Evidence,
+    alpha: jax.Array,
+    iterates: list,
+    d_theta: jax.Array,
+) -> tuple[Evidence, jax.Array]:
+    thetas, ascents, steps = iterates
     thetas, ascents = (x.reshape(-1, len(alpha)) for x in (thetas, ascents))
     first_step, pull_back = jax.vjp(functools.partial(_first_step, how), evidence.length, alpha)
-    text, barrier = Blocks.of(topics, evidence), jax.lax.optimization_barrier
+    text = Blocks.of(topics, evidence)
+    barrier = jax.lax.optimization_barrier  # Or each user of a value would compute it again.
 
     def back(done: Any, carry: tuple) -> tuple:
         d_logits, factors, d_ascents, d_counts, d_alpha, d_step = carry
@@ -155,8 +172,7 @@ def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
         theta, ascent = row(thetas, number), row(ascents, number)
         step, d_move = first_step if steps is None else row(steps, number), d_logits
         if how.rule == "scaled":
-            d_move = jnp.where(jnp.abs(step * ascent) < _MAX_EXPONENT, d_move, 0)
-            d_move = barrier(d_move)
+            d_move = barrier(jnp.where(jnp.abs(step * ascent) < _MAX_EXPONENT, d_move, 0))
             d_step += d_move * ascent
         d_centre = step * d_move.sum()
         d_ascent, inverse = step * d_move - d_centre * theta, barrier(1 / (theta + how.smoothing))
@@ -183,11 +199,10 @@ def _backward_one(how: Inference, topics: jax.Array, own: tuple) -> tuple:
     blank = platforms.zeros((num_blocks * how.num_steps, slots), alpha.dtype)
     zeros = map(jnp.zeros_like, (ascents, text.counts, alpha, alpha))
     start = (_through_softmax(thetas[-1], d_theta), (blank, blank), *zeros)
-    _, factors, d_ascents, d_counts, d_alpha, d_step = _repeat(
-        how, back, start
-    )
+    _, factors, d_ascents, d_counts, d_alpha, d_step = _repeat(how, back, start)
 
     def write(index: Any, _: Block, d_rows: jax.Array) -> jax.Array:
+        # With so few terms, a matrix routine is slower than one loop.
         def add(number: Any, total: jax.Array) -> jax.Array:
             left = (row(x, index * how.num_steps + number) for x in factors)
             return sum(map(jnp.outer, left, (row(thetas, number), row(d_ascents, number))), total)

@@ -5,9 +5,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import QUICK, SAVING_JOHN, assert_same_trees, ford, metrics, write_story
+from helpers import PAIRS, QUICK, SAVING_JOHN, assert_same_trees, ford, metrics, write_story
 
 import qlda_jax
+from qlda_jax._util import compiling
 from qlda_jax.learners.algorithm import State
 from qlda_jax.runs.parts import make_learning
 
@@ -60,6 +61,28 @@ def test_train_is_a_loop_over_the_same_step(quick_run):
     first = metrics(quick_run)[0]
     for name in ("behavior_return_mean", "loss", "observation_words", "trained_steps"):
         assert row[name] == pytest.approx(first[name], rel=1e-3)
+
+
+def test_a_replay_of_a_story_is_two_calls_and_moves_nothing_unasked(tmp_path, monkeypatch):
+    calls, timed = [0], compiling.Compiled.timed
+
+    def counted(*arguments):
+        calls[-1] += 1
+        return timed(*arguments)
+
+    monkeypatch.setattr(compiling.Compiled, "timed", counted)
+    with jax.transfer_guard("disallow"):
+        qlda_jax.train("lighthouse", tmp_path, on_replay=lambda _: calls.append(0), **QUICK)
+    assert calls[:3] == [3, 2, 2]  # The first is repeated without its updates, to time them.
+
+
+def test_a_state_can_be_donated(tmp_path):
+    algorithm = qlda_jax.make_algorithm(write_story(tmp_path, ford()), agent=PAIRS, bonus=0.0)
+    step, first = jax.jit(type(algorithm).step, donate_argnums=1), algorithm.init()
+    with jax.transfer_guard("disallow"):
+        last, _ = step(algorithm, step(algorithm, first)[0])
+    assert first.buffer.actions.is_deleted()
+    assert np.count_nonzero(last.buffer.length) == 400
 
 
 def test_rates_can_be_vmapped(tmp_path):

@@ -9,8 +9,10 @@ import scipy.optimize
 import scipy.special
 from helpers import sparse
 
+from qlda_jax._util import platforms
 from qlda_jax.text.bags import Bag
-from qlda_jax.topics.inference import Inference, infer
+from qlda_jax.topics import inference
+from qlda_jax.topics.inference import Inference, descend_with_autodiff, infer
 
 infer = jax.jit(infer, static_argnums=3)
 V, K = 30, 4
@@ -107,3 +109,34 @@ def test_a_topic_that_a_long_step_rounds_to_zero_can_return():
     phi, text = np.array([[0.99, 0.01], [0.01, 0.99]]), Bag(np.arange(2), np.array([152.0, 50.0]))
     one, two = (infer(phi, text, np.ones(2), Inference("fixed", n, 1.0)) for n in (1, 2))
     assert (one.tolist(), two.tolist()) == ([1, 0], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("num_topics", "num_steps", "serial"), [(4, 5, True), (40, 7, True), (4, 4, False)]
+)
+def test_nested_batches_of_ragged_texts_have_the_gradient_of_plain_autodiff(
+    num_topics, num_steps, serial, monkeypatch
+):
+    """Members have their own Φ. Texts are empty, end at a block's edge, or have gaps."""
+    monkeypatch.setattr(platforms, "is_serial", lambda: serial)
+    rng, how = np.random.default_rng(0), Inference("scaled", num_steps, 1.0, 0.02)
+    phi = rng.dirichlet(np.ones(V), (2, num_topics)).mT.astype(np.float32)
+    lengths = np.array([[0, 1, 32], [33, 64, 75]])[..., None]
+    counts = (rng.integers(3, size=(2, 3, 75)) * (np.arange(75) < lengths)).astype(np.float32)
+    words, alpha = rng.integers(V, size=counts.shape), rng.uniform(0.5, 2, (3, num_topics))
+
+    def gradient(function):
+        def total(phi, counts, alpha):
+            lanes = jax.vmap(jax.vmap(function, (None, 0, 0, 0)), (None, 0, 0, None))
+            theta = jax.vmap(lanes, (0, None, None, None))(phi, words, counts, alpha)
+            return jnp.sum(theta**2 * np.arange(num_topics)), theta
+
+        (d_phi, d_counts, d_alpha), theta = jax.jit(jax.grad(total, (0, 1, 2), has_aux=True))(
+            phi, counts, alpha
+        )
+        return theta, d_phi * phi, d_counts * counts, d_alpha
+
+    ours = gradient(lambda phi, w, x, alpha: inference.infer(phi, Bag(w, x), alpha, how))
+    plain = gradient(lambda phi, w, x, alpha: descend_with_autodiff(phi[w].T, x, alpha, how))
+    for own, other in zip(ours, plain, strict=True):
+        np.testing.assert_allclose(own, other, atol=1e-4 * np.abs(other).max())

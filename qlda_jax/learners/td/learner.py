@@ -145,7 +145,9 @@ class QLearning(TdSettings, GradientLearner):
             sparse = SparseTopics.if_worth_it(params, state, views, len(windows.targets))
         start = (params, state, memory, sparse)
         (params, state, _, sparse), errors = jax.lax.scan(descend, start, windows)
-        return *(sparse.put_into(params, state) if sparse else (params, state)), errors.sum()
+        if sparse:
+            params, state = sparse.put_into(params, state)
+        return params, state, errors.sum()
 
     def loss(
         self,

@@ -60,7 +60,9 @@ class SparseTopics(NamedTuple):
         sides = map(_renumbered, views[:2], params["topics"])
         bags, words = (Sides(*own) for own in zip(*sides, strict=True))
         pairs = zip(self.tables, words, strict=True)
-        own = {"topics": Sides(*(_rows(x.weights, ids) * (1 / x.mass) for x, (ids, _) in pairs))}
+        own: Params = {
+            "topics": Sides(*(_rows(x.weights, ids) * (1 / x.mass) for x, (ids, _) in pairs))
+        }
         if "voices" in params:
             own["voices"] = _rows(params["voices"], words.observation.ids)
         return params | own, views._replace(observation=bags[0], actions=bags[1]), words

@@ -79,8 +79,8 @@ class HostPlayer(Player):
         snapshot, num_lanes = self.snapshot, self.config.num_copies
         actor = Actor(self.agent, params or snapshot.policy_params)
         states, num_actions = initial_states(self.agent, num_lanes), snapshot.sizes.num_actions
-        if self.agent.independent_actions:  # Room for learning would only be padding here.
-            num_actions = min(num_actions, 2 * BLOCK)
+        if self.agent.independent_actions:  # Padding costs little, and each size is compiled.
+            num_actions = BLOCK if num_actions <= BLOCK else 2 * BLOCK
         reads_cues = any(snapshot.sizes.num_cues)
         if reads_cues and not notes:
             notes = Notes(CueBank(snapshot.cues), snapshot.corpora.action.tokenizer)
