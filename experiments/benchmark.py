@@ -9,8 +9,8 @@ import tempfile
 
 from absl import app, flags
 
-from experiments import harness
-from experiments.speed import commands, kernels
+from experiments import harness, stories
+from experiments.speed import commands, kernels, release
 
 _TABLES = [
     "first_run",
@@ -18,6 +18,7 @@ _TABLES = [
     "commands",
     "large_logs",
     "race",
+    "release",
     "updates",
     "inference",
     "vocabulary",
@@ -44,11 +45,14 @@ def main(_: list[str]) -> None:
         "commands": commands.every_command,
         "large_logs": commands.large_logs,
         "race": lambda folder: commands.race(folder, *machine(), LIMIT.value),
+        "release": lambda folder: release.compare(folder, *machine(), stories.SAVING_JOHN.value),
     }
     on_one_core = {
-        "updates": lambda: kernels.updates(*machine()),
+        "updates": lambda: kernels.updates(
+            {"Machine of Death": machine(), "Bundled story": ("lighthouse", None)}
+        ),
         "inference": kernels.inference,
-        "vocabulary": lambda: kernels.vocabulary("lighthouse"),
+        "vocabulary": kernels.vocabulary,
     }
     for name in (name for name in _TABLES if name in TABLES.value):
         if name in whole:

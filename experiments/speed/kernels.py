@@ -3,6 +3,7 @@
 import functools
 import statistics
 import tempfile
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +13,10 @@ import scipy.sparse
 import qlda_jax
 from experiments import harness
 from experiments.speed import timing, workloads
-from qlda_jax._util.compiling import Compiled, compiled
+from qlda_jax._util.compiling import Compiled
 from qlda_jax.agents.base import initial_state
-from qlda_jax.data.episodes import Lanes
+from qlda_jax.agents.qlda import QLda
+from qlda_jax.data.episodes import Lanes, Steps
 from qlda_jax.learners.td.learner import Batch, QLearning, Setup
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag, Sides
@@ -23,10 +25,13 @@ from qlda_jax.topics.inference import Inference, infer
 _WINDOW, _LANES, _UPDATES, _TOPICS, _PRIOR = 8, 16, 16, 20, 0.1
 
 
-@compiled(num_static=2)
-def _update(agent: Any, window: int, params: Any, state: Any, banks: Any, batch: Batch) -> Any:
+def update(agent: Any, window: int, params: Any, state: Any, banks: Any, batch: Batch) -> Any:
+    """A pass of updates."""
     memory, setup = initial_state(agent, _LANES), Setup(Texts(banks), 0.0, 1.0)
     return QLearning(window=window).update(agent, params, state, memory, setup, batch)
+
+
+_update = Compiled(update, num_static=2)
 
 
 class Pass(NamedTuple):
@@ -37,6 +42,24 @@ class Pass(NamedTuple):
     optimizer_state: Any
     banks: Sides[Bag]
     batch: Batch
+
+    @classmethod
+    def of(
+        cls, steps: Steps, banks: Sides[Bag], num_words: Sides[int], num_topics: int = _TOPICS
+    ) -> Pass:
+        """Gives steps random targets, and an agent random parameters."""
+        rng, agent = np.random.default_rng(0), QLda(num_topics=num_topics, most_repeats=0)
+        targets = rng.normal(size=steps.choice.shape).astype(np.float32)
+        kept = np.ones((*targets.shape, banks.action.words.shape[1]), bool)
+        values = rng.normal(size=(num_topics, num_topics)).astype(np.float32)
+        params = agent.init(jax.random.key(0), num_words) | {"values": values}
+        arrays = jax.device_put((params, QLearning().init(params), banks))
+        return cls(agent, *arrays, Batch(steps, targets, np.ones_like(targets), kept))
+
+    @property
+    def num_words(self) -> Sides[int]:
+        """The rows of each Φ."""
+        return Sides(*map(len, self.params["topics"]))
 
     def run(self, window: int = _WINDOW) -> float:
         """Returns the sum of squared errors."""
@@ -65,88 +88,66 @@ def random_pass(game: str, python: str | None = None) -> Pass:
     rng, once = np.random.default_rng(0), {"num_replays": 1, "passes_per_replay": 1}
     with tempfile.TemporaryDirectory() as folder:
         qlda_jax.train(game, folder, game_python=python, eval_episodes=1, probe_share=0, **once)
-        policy = qlda_jax.load(folder)
-    state = policy.state
+        state = qlda_jax.load(folder).state
     episodes = state.replay.select(rng.choice(np.flatnonzero(~state.replay.cut_off), 2048))
     lanes = Lanes(episodes, state.sizes.num_actions)
     steps = lanes.steps(lanes.in_order(1, _LANES)[: _WINDOW * _UPDATES])
     sides = zip(state.corpora, state.sizes.num_texts, state.sizes.width, strict=True)
     banks = Sides(*(corpus.take(np.arange(len(corpus)), *shape) for corpus, *shape in sides))
-    targets = rng.normal(size=steps.choice.shape).astype(np.float32)
-    kept = np.ones((*targets.shape, state.sizes.width.action), bool)
-    params = state.params | {"values": rng.normal(size=(_TOPICS, _TOPICS)).astype(np.float32)}
-    arrays = jax.device_put((params, QLearning().init(params), banks))
-    return Pass(policy.agent, *arrays, Batch(steps, targets, np.ones_like(targets), kept))
+    return Pass.of(steps, banks, state.sizes.num_words)
 
 
-def updates(game: str, python: str) -> None:
-    """Prints steps per second of the update."""
+def made_up_pass(vocabulary: int, lengths: range, num_topics: int = _TOPICS) -> Pass:
+    """Returns a pass whose passages all differ, and have these lengths. Actions have 4 words."""
+    rng, shape = np.random.default_rng(0), (_WINDOW * _UPDATES, _LANES)
+    ids = np.arange(np.prod(shape)).reshape(shape)
+
+    def bank(lengths: range) -> Bag:
+        words = workloads.draw_words(rng, ids.size, max(lengths), vocabulary)
+        real = np.arange(max(lengths)) < rng.choice(lengths, (ids.size, 1))
+        return Bag(np.int32(words * real), np.float32(real))
+
+    steps = Steps(ids, ids[..., None], 0 * ids, None, rng.random(shape) < 0.1, None)
+    banks = Sides(bank(lengths), bank(range(4, 5)))
+    return Pass.of(steps, banks, Sides(vocabulary, vocabulary), num_topics)
+
+
+def updates(games: Mapping[str, tuple[str, str | None]]) -> None:
+    """Prints steps per second of the update, on each game's texts."""
     import torch
 
     from experiments.speed.torch_qlda import Learner
 
+    def row(name: str, base: Pass, num_topics: int) -> list[object]:
+        ours = Pass.of(base.batch.steps, base.banks, base.num_words, num_topics)
+        windows, params = ours.for_torch(), jax.device_get(ours.params)
+        peers = [Learner(**params, compiled=compiled).update for compiled in (False, True)]
+        runs = [ours.run, *(functools.partial(update, windows) for update in peers)]
+        own, *others = seconds = timing.in_turn(dict(zip("abc", runs, strict=True))).values()
+        rates = [f"{ours.batch.targets.size / statistics.median(x):,.0f}" for x in seconds]
+        return [name, num_topics, *rates, *(timing.ratio(other, own) for other in others)]
+
     torch.set_num_threads(1)
-    ours = random_pass(game, python)
-    windows, params = ours.for_torch(), jax.device_get(ours.params)
-    peers = {"PyTorch, eager": Learner(**params), "torch.compile": Learner(**params, compiled=True)}
-    seconds = timing.in_turn(
-        {"qlda-jax": ours.run} | {n: functools.partial(p.update, windows) for n, p in peers.items()}
-    )
+    passes = {name: random_pass(*game) for name, game in games.items()}
+    header = ["Steps per second", "Topics", "qlda-jax", "PyTorch, eager", "torch.compile"]
     harness.print_table(
-        ["Update", "Steps per second", "Times our time"],
-        [
-            (
-                name,
-                f"{ours.batch.targets.size / statistics.median(own):,.0f}",
-                timing.ratio(own, seconds["qlda-jax"]),
-            )
-            for name, own in seconds.items()
-        ],
+        [*header, "Times eager", "Times torch.compile"],
+        (row(*item, size) for item in passes.items() for size in (_TOPICS, 100)),
     )
 
 
-def vocabulary(game: str) -> None:
-    """Prints what 25 times the rows of Φ cost the gradient, and the whole update."""
-    base, functions = random_pass(game), {}
+def vocabulary() -> None:
+    """Prints what 25 times the vocabulary costs an update, with its optimiser."""
 
-    @compiled(num_static=1)
-    def program(agent: Any, params: Any, banks: Any, memory: Any, batch: Batch) -> Any:
-        def descend(_: Any, batch: Batch) -> tuple[Any, None]:
-            arguments = (params, agent, memory, Setup(Texts(banks), 0.0, 1.0), batch)
-            return jax.grad(QLearning().loss, has_aux=True)(*arguments)[0], None
+    def row(name: str, lengths: range) -> list[str]:
+        runs = {str(size): made_up_pass(size, lengths).run for size in (2000, 50_000)}
+        small, large = seconds = timing.in_turn(runs, 15).values()
+        each = (f"{1000 * statistics.median(x) / _UPDATES:.2f}" for x in seconds)
+        return [name, *each, timing.ratio(large, small)]
 
-        windows = jax.tree.map(lambda x: x.reshape(_UPDATES, _WINDOW, *x.shape[1:]), batch)
-        return jax.lax.scan(descend, params, windows)[0]
-
-    memory = initial_state(base.agent, _LANES)
-    for size in (2000, 50_000):
-
-        def grown(x: Any, size: int = size) -> Any:
-            is_table = np.ndim(x) == 2 and len(x) > 2 * _TOPICS
-            return jax.device_put(np.pad(x, ((0, size - len(x)), (0, 0)))) if is_table else x
-
-        own = base._replace(
-            params=jax.tree.map(grown, base.params),
-            optimizer_state=jax.tree.map(grown, base.optimizer_state),
-        )
-        functions[f"gradient {size}"] = functools.partial(
-            program.timed, own.agent, own.params, own.banks, memory, own.batch
-        )
-        functions[f"update {size}"] = own.run
-    seconds, rows = timing.in_turn(functions, 15), []
-    for name, label in (
-        ("gradient", "Inference and its backward pass"),
-        ("update", "With the optimiser"),
-    ):
-        small, large = seconds[f"{name} 2000"], seconds[f"{name} 50000"]
-        rows.append(
-            (
-                label,
-                *(f"{1000 * statistics.median(x) / _UPDATES:.2f}" for x in (small, large)),
-                timing.ratio(large, small),
-            )
-        )
-    harness.print_table(["Milliseconds per update", "2,000 words", "50,000 words", "Ratio"], rows)
+    kinds = {"30 words": range(30, 31), "10 to 150 words": range(10, 151)}
+    header = ["Milliseconds per update", "2,000 words", "50,000 words", "Ratio"]
+    harness.print_table(header, (row(f"Passages of {name}", own) for name, own in kinds.items()))
 
 
 def inference(num_texts: int = 4096, num_words: int = 2000) -> None:

@@ -46,10 +46,10 @@ def ratio(slow: Sequence[float], fast: Sequence[float]) -> str:
     return f"{statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
 
 
-def command(cache: str, *arguments: object) -> Cost:
+def command(cache: str, *arguments: object, qlda: Sequence[str] = harness.QLDA) -> Cost:
     """Runs `qlda` with its compilation cache in a given folder."""
     started, environment = time.perf_counter(), {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache}
-    line = [sys.executable, "-S", "-c", _WITH_PEAK, *harness.QLDA, *map(str, arguments)]
+    line = [sys.executable, "-S", "-c", _WITH_PEAK, *qlda, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(line, env=environment, **pipes) as process:
         *lines, (seconds, peak) = [(time.perf_counter() - started, x) for x in process.stdout]
