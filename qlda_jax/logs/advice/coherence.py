@@ -24,6 +24,7 @@ _PENALTY, _NUM_BANDS = 10.0, 6  # Band b has 2**b canonical pairs.
 _BANDS = np.eye(_NUM_BANDS).repeat(2 ** np.arange(_NUM_BANDS), 0)
 _LENGTHS = np.array([1, 2, 3, 5, 8, 12, 18, 28, 45])  # In words.
 _SPARSE = 0.01  # The share of a product's terms below which sparse arithmetic is the faster.
+_BLOCK = 4096  # Steps that are made dense at a time.
 _NUM_STRANGERS = 4
 _STRONG = 2.0  # The weight on a feature that stands alone.
 _EARLY = 0.15  # The added chance that a reply ends a chat which is not due to end.
@@ -127,10 +128,12 @@ def _canonical(
         if a.nnz * b.nnz < _SPARSE * len(ends) ** 2 * a.shape[1] * b.shape[1]:
             product = (a.T @ b).toarray()
         else:
-            parts = np.array_split(np.arange(len(ends)), len(ends) // 4096 + 1)
-            product = sum(
-                a[rows].astype("f").toarray().T @ b[rows].astype("f").toarray() for rows in parts
-            )
+            product = np.zeros((a.shape[1], b.shape[1]), np.float32)
+            for start in range(0, len(ends), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                own = a[rows].astype("f").toarray()
+                # BLAS does half the work for an array's product with itself.
+                product += own.T @ (own if b is a else b[rows].astype("f").toarray())
         return product - np.outer(a.sum(0), b.mean(0))
 
     def whitened(root: np.ndarray, own: np.ndarray, trans: str = "N") -> np.ndarray:

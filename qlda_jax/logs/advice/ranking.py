@@ -151,9 +151,7 @@ class Ranker:
                         interval = reasons.margin - reaches[i], reasons.margin + reaches[i]
                 judged = reasons.values[i - start], verdicts[i].unfamiliar, verdicts[i].similarity
                 unread = list(verdicts[i].unread)
-                ranked.append(
-                    Ranked(replies[i], *judged, reasons, unread, misfits[i], interval)
-                )
+                ranked.append(Ranked(replies[i], *judged, reasons, unread, misfits[i], interval))
             rankings.append(ranked)
         return rankings
 

@@ -49,7 +49,8 @@ class Choices(NamedTuple):
         if not self.said.shape[1] or left.std() <= 1e-3 * returns.std() or not np.ptp(returns):
             return
         left = left.clip(*np.quantile(left, [0.005, 0.995]))
-        cues, said = self.cues[steps].T.tocsr(), self.said[steps]
+        by_step, said = self.cues[steps], self.said[steps]
+        cues = by_step.T.tocsr()
         count, total = (cues @ said).toarray(), cues.sum(1)[:, None]  # [C, P]
         free = np.minimum(count, total - count) >= LEAST_GROUPS
         share, least = count / total.clip(1), 1e-3 * left.var()
@@ -57,7 +58,11 @@ class Choices(NamedTuple):
         handicap = np.multiply(_HANDICAPS, np.log1p([free[0].sum(), free.sum()]))
         handicap = handicap[np.arange(len(free)).clip(max=1), None].astype(np.float32)
         spans, by_column = (count * (1 - share)).clip(1), said.tocsc()
-        sums, num_found = (cues * left @ said).toarray(), 0
+        sums, num_found, counts = (cues * left @ said).toarray(), 0, {0: count}
+
+        def count_in(rows: np.ndarray) -> np.ndarray:
+            return (by_step[rows].T.tocsr() @ said[rows]).toarray()
+
         for _ in range(4 * _MOST_CLAIMS):
             gains = sums - share * (cues @ left)[:, None]
             scores = (gains**2 / spans / (left.var() + least) - handicap) * free
@@ -68,9 +73,11 @@ class Choices(NamedTuple):
             free[cue, column] = False
             if _support(groups[here], has[here]) < LEAST_GROUPS:
                 continue
-            change = (here * (has - share[cue, column]) * gains[cue, column]) / spans[cue, column]
-            left, num_found = left - change, num_found + 1
-            sums -= (cues[:, here] * change[here] @ said[here]).toarray()
+            slope, usual = gains[cue, column] / spans[cue, column], share[cue, column]
+            left, num_found = left - here * (has - usual) * slope, num_found + 1
+            if int(cue) not in counts:  # Most claims have one of a few cues.
+                counts[int(cue)] = count_in(here)
+            sums -= slope * (count_in(here & has) - usual * counts[int(cue)])
             # A cue adds nothing if the thing is hardly said without it.
             needed = count[cue, column] < _MOSTLY * count[0, column]
             yield Claim(int(cue * needed), int(column), float(np.sign(gains[cue, column])))
