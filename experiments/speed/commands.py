@@ -1,14 +1,16 @@
 """Whole commands, cold and warm, and the calls that a program makes one at a time."""
 
 import math
+import os
 import pathlib
 import statistics
+import sys
 import tempfile
 import time
 
 import qlda_jax
 from experiments import harness
-from experiments.speed import timing, workloads
+from experiments.speed import release, timing, workloads
 from experiments.speed.workloads import Workload
 from qlda_jax.data.episodes import Played
 from qlda_jax.data.export import decisions
@@ -116,21 +118,26 @@ def findings(folder: pathlib.Path, game: str, python: str) -> None:
 
 
 def large_logs(folder: pathlib.Path) -> None:
-    """Prints one epoch of `fit`, with reading and scoring, on growing logs."""
+    """Prints one epoch of `fit`, with reading and scoring, on growing logs and beside --against."""
+    against = release.AGAINST.value
+    theirs = against and [sys.executable, str(pathlib.Path(against, "launch.py"))]
 
-    def row(num_rows: int, outliers: bool) -> tuple[str, ...]:
+    def measure(qlda: list[str]) -> list[str]:
+        own, before = tempfile.mkdtemp(dir=folder), sum(os.times()[2:4])
+        flags = (f"--logs={folder}/logs.csv", f"--workdir={own}", "--num_replays=1")
+        cost = timing.command(f"{own}cache", "fit", *flags, qlda=qlda)
+        seconds, r2 = sum(os.times()[2:4]) - before, RunDirectory(own).read_summary()["test_r2"]
+        return [f"{seconds:.0f}", f"{cost.megabytes:,.0f}", f"{r2:.2f}"]
+
+    def row(num_rows: int, outliers: bool) -> list[str]:
         workloads.write_logs(folder / "logs.csv", num_rows, Workload(vocabulary=50_000), outliers)
-        flags = (
-            f"--logs={folder}/logs.csv",
-            f"--workdir={folder}/{num_rows}{outliers}",
-            "--num_replays=1",
-        )
-        cost = timing.command(str(folder / f"cache{num_rows}{outliers}"), "fit", *flags)
         more = ", a text of 100,000 words and an episode of 5,000 steps" * outliers
-        return f"{num_rows:,}{more}", f"{cost.seconds:.0f}", f"{cost.megabytes:.0f}"
+        ours = measure(harness.QLDA)
+        beside = measure(theirs) if theirs and not outliers else [""] * len(ours)
+        return [f"{num_rows:,}{more}", *ours, *beside]
 
     harness.print_table(
-        ["Rows", "Seconds", "Peak MB"],
+        ["Rows", "Processor seconds", "Peak MB", "Test R²", "Theirs: seconds", "MB", "R²"],
         map(row, (100_000, 100_000, 1_000_000), (False, True, False)),
     )
 
