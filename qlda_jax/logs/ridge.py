@@ -40,7 +40,7 @@ def solve(gram: np.ndarray, moment: np.ndarray, penalty: Any) -> np.ndarray:
 
 def shifted(gram: np.ndarray, penalty: Any) -> np.ndarray:
     """Returns a copy of XᵀX with a penalty on its diagonal, in LAPACK's order."""
-    system = gram.T.astype(np.result_type(gram, penalty), "F")
+    system = gram.T.astype(np.result_type(gram, np.asarray(penalty)), "F")
     system[np.diag_indices(len(gram))] += penalty
     return system
 

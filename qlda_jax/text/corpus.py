@@ -118,19 +118,17 @@ class Corpus:
         starts = np.frombuffer(self._starts, np.int64)
         first, sizes = starts[ids], starts[ids + 1] - starts[ids]
         places = ranges(first, sizes)
-        bag = _blank_bags(num_rows, sizes.max(initial=0), width)
-        filled = np.arange(bag.words.shape[1]) < sizes[:, None]
-        for table, own in ((bag.words, self._words), (bag.counts, self._counts)):
-            table[: len(sizes)][filled] = np.frombuffer(own, np.int32)[places]
-        return bag
+        columns = (np.frombuffer(own, np.int32)[places] for own in (self._words, self._counts))
+        return _bags(sizes, num_rows, width, *columns)
 
     def encode(self, texts: Sequence[str], num_rows: int, width: int) -> Bag:
         """Returns any texts as bags of known words, `[num_rows, width]` or wider if need be."""
-        rows = [self._row(text) for text in texts]
-        bag = _blank_bags(num_rows, max((len(words) for words, _ in rows), default=0), width)
-        for index, (words, counts) in enumerate(rows):
-            bag.words[index, : len(words)], bag.counts[index, : len(words)] = words, counts
-        return bag
+        words, counts, sizes = array.array("i"), array.array("i"), []
+        for own, times in map(self._row, texts):
+            words.extend(own)
+            counts.extend(times)
+            sizes.append(len(own))
+        return _bags(np.array(sizes, int), num_rows, width, words, counts)
 
     def _read(self, texts: Sequence[str]) -> None:
         """Adds the first texts, as `intern` would."""
@@ -213,14 +211,19 @@ def _counts_at_first(words: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _blank_bags(num_rows: int, longest: int, width: int) -> Any:
-    width = capacity(longest, width)
+def _bags(sizes: np.ndarray, num_rows: int, width: int, *columns: Any) -> Bag:
+    """Pads the word ids and the counts of texts of these sizes, which come end to end."""
+    width = capacity(sizes.max(initial=0), width)
     if num_rows * width > MAX_BAG_SLOTS:
         raise QldaError(
             f"{num_rows:,} texts of up to {width:,} distinct words are too many: "
             f"the limit on their product is {MAX_BAG_SLOTS:,}"
         )
-    return Bag(np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32))
+    tables = np.zeros((num_rows, width), np.int32), np.zeros((num_rows, width), np.float32)
+    filled = np.arange(width) < sizes[:, None]
+    for table, column in zip(tables, columns, strict=True):
+        table[: len(sizes)][filled] = column
+    return Bag(*tables)
 
 
 @functools.lru_cache(maxsize=2**14)

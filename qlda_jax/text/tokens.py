@@ -1,5 +1,6 @@
 """Splits text in any script into case-folded tokens."""
 
+import dataclasses
 import functools
 import re
 import threading
@@ -54,9 +55,9 @@ def tokens_of_piece(tokenizer: Tokenizer, piece: str) -> list[str]:
     return tokenizer(f"{piece} a")[:-1]
 
 
+@dataclasses.dataclass(frozen=True)
 class _Unescaped:
-    def __init__(self, split: Tokenizer) -> None:
-        self.split = split
+    split: Tokenizer
 
     def __call__(self, text: str) -> list[str]:
         return self.split(_without_escapes(text))

@@ -78,15 +78,14 @@ def _centred_gram(features: csr_array, centre: np.ndarray) -> np.ndarray:
     return gram.astype(np.float32)
 
 
-def _rounding(gram: np.ndarray) -> float:
+def _rounding(gram: np.ndarray) -> np.floating:
     """Returns a penalty that outweighs the rounding errors of XᵀX."""
-    vector, largest = np.diag(gram), 0.0
+    vector = np.diag(gram)
     for _ in range(_POWER_STEPS):
-        vector = gram @ (vector / (float(abs(vector).max()) or 1.0))
-    if size := np.linalg.norm(vector.astype(float)):
-        largest = float(np.linalg.norm(gram @ (vector / float(size))))
+        vector = gram @ (vector / (np.linalg.norm(vector) or 1))
+    largest = np.linalg.norm(vector)
     floor = 1e-6 * largest
-    while scipy.linalg.lapack.spotrf(ridge.shifted(gram, (floor + 1) / 2), overwrite_a=True)[1]:
+    while floor < largest and scipy.linalg.lapack.spotrf(ridge.shifted(gram, (floor + 1) / 2))[1]:
         floor = 2 * floor + 1
     return floor
 
