@@ -45,6 +45,7 @@ class Compiled:
         return jax.jit(self._function, static_argnums=static, compiler_options=options)
 
     def __call__(self, *arguments: Any) -> Any:
+        signals.check_stop()
         return self._jitted(*arguments)
 
     def ready(self, *arguments: Any) -> Callable[..., Any]:

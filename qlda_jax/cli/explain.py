@@ -6,11 +6,14 @@ Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
 import concurrent.futures
 import contextlib
 import importlib
-from collections.abc import Iterator
+import os
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from absl import flags
 
+from qlda_jax._util import signals
 from qlda_jax.cli import options, terminal
 
 
@@ -36,12 +39,24 @@ def run(given: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def afterwards(given: dict[str, Any]) -> Iterator[None]:
-    """Takes --explain out of `given`. If it is set, reports on the run that the block trains."""
+def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], object]]:
+    """Takes --explain out of `given`. If it is set, reports on the run that the block trains.
+
+    It yields a function to call once there is a checkpoint. That rehearses the report on a core
+    which training leaves idle. What fails there fails again in the report, and is told then.
+    """
     if not given.pop("explain", False):
-        yield
+        yield lambda: None
         return
-    with concurrent.futures.ThreadPoolExecutor(1) as helper:  # Training leaves a core idle.
-        helper.submit(importlib.import_module, "qlda_jax.explain.writing")
-        yield
+    stop, has_core = threading.Event(), (os.process_cpu_count() or 1) > 1
+    with concurrent.futures.ThreadPoolExecutor(1, "", signals.STOP.set, (stop,)) as helper:
+        writing = helper.submit(importlib.import_module, "qlda_jax.explain.writing")
+        try:
+            yield (
+                lambda: (
+                    has_core and helper.submit(lambda: writing.result().rehearse(given["workdir"]))
+                )
+            )
+        finally:
+            stop.set()
     run({name: given[name] for name in ("workdir", "agent", "tokenizer") if name in given})

@@ -36,9 +36,15 @@ def run(given: dict[str, Any]) -> None:
     started, config = time.perf_counter(), options.config_of(given, "game")
     from qlda_jax.runs import api as runs
 
-    with explain.afterwards(given):
+    with explain.afterwards(given) as rehearse:
         with terminal.progress(config.num_replays) as show:
-            on_replay = terminal.replay_listener(show, "game", config.num_replays)
+            tell = terminal.replay_listener(show, "game", config.num_replays)
+
+            def on_replay(row: dict[str, Any]) -> None:
+                tell(row)
+                if row["replay"] == 2:  # The first has been saved.
+                    rehearse()
+
             summary = runs.train(**given, on_replay=on_replay, started=started)
         episodes = summary["train_episodes"]
         terminal.say(f"Trained on {episodes:,} episodes, saved in {given['workdir']}")

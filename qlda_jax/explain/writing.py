@@ -105,6 +105,13 @@ def report(
     return directory.report
 
 
+def rehearse(workdir: Workdir) -> None:
+    """Compiles what a story's report will need, by starting one on the newest checkpoint."""
+    directory = RunDirectory(workdir)
+    if directory.story.is_file():
+        _about_agent(runs.load(workdir), directory, directory.read_record(), True, ())
+
+
 def _about_agent(
     policy: Policy, directory: RunDirectory, record: Record, verbatim: bool, phrases: Sequence[str]
 ) -> dict[str, Any]:
