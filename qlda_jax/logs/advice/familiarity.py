@@ -31,7 +31,7 @@ class Verdict(NamedTuple):
 class _Vectors(NamedTuple):
     """The entries of some texts' unit tf-idf vectors."""
 
-    count: int
+    num_texts: int
     rows: np.ndarray
     words: np.ndarray
     weights: np.ndarray
@@ -64,7 +64,7 @@ class Familiarity:
         probes, closest = probes[probes.sum(1) > 0], []
         for start in range(0, probes.shape[0], _AT_ONCE):
             own = probes[start : start + _AT_ONCE].tocoo()
-            cosines = self._cosines(_Vectors(own.shape[0], *own.coords, own.data))
+            cosines = self._cosines(_Vectors(own.shape[0], own.row, own.col, own.data))
             cosines[np.arange(len(cosines)), cosines.argmax(1)] = 0  # The probe itself.
             closest += cosines.max(1).tolist()
         self._least = min(_FAMILIAR, float(np.quantile(closest or [0], _RARE_SHARE)))
