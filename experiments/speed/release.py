@@ -52,5 +52,5 @@ def compare(folder: pathlib.Path, game: str, python: str, saving_john: str | Non
     header = ["Cold command", "Seconds", "Theirs", "Return", "Theirs"]
     harness.print_table(
         [*header, "Times as fast", "Its updates"],
-        (row(name, *given) for name, given in commands.items()),
+        (row(name, *given) for name, given in commands.items() if harness.ONLY.value in name),
     )

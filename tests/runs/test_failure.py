@@ -1,13 +1,15 @@
 """A run that goes wrong keeps its best policy, and says so if it has none."""
 
 import dataclasses
+import os
 
 import numpy as np
 import pytest
-from helpers import QUICK, as_flags, assert_same_trees, ford, metrics, qlda, write_story
+from helpers import QUICK, as_flags, assert_same_trees, ford, metrics, qlda, snapshot, write_story
 from sample_games import Doors
 
 import qlda_jax
+from qlda_jax.explain import writing
 from qlda_jax.runs.games import scoring
 
 
@@ -67,6 +69,20 @@ def test_a_run_that_met_no_reward_says_so(tmp_path, capsys):
     for text in (out, (tmp_path / "run/report.html").read_text()):
         assert "Training met no reward" in text
         assert "no better than random" in text
+
+
+def test_a_rehearsal_of_the_report_writes_nothing_and_may_fail(
+    quick_run, tmp_path, capsys, monkeypatch
+):
+    before, rehearsed = snapshot(quick_run), []
+    writing.rehearse(quick_run)
+    assert snapshot(quick_run) == before
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
+    monkeypatch.setattr(writing, "rehearse", lambda workdir: rehearsed.append(workdir) or 1 / 0)
+    flags = as_flags(QUICK | {"game": "lighthouse", "workdir": tmp_path})
+    assert qlda(capsys, "train", "--explain", *flags)[0] == 0
+    assert rehearsed == [str(tmp_path)]
+    assert (tmp_path / "report.html").exists()
 
 
 def test_a_run_that_has_learned_says_neither(signal_run):

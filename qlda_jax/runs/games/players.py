@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from qlda_jax._util import platforms
 from qlda_jax._util.compiling import Compiled
-from qlda_jax._util.platforms import is_serial
 from qlda_jax.agents.base import Agent
 from qlda_jax.data.episodes import Episodes, Played
 from qlda_jax.envs.arrays import as_written
@@ -147,7 +147,8 @@ def record(
 ) -> Any:
     """Plays a row of `draws_of`. A smaller `room` gives the same episodes, if it holds them."""
     room = room or _room(arena)
-    arena = arena if is_serial() else arena.replace(num_lanes=max(arena.num_lanes, room))
+    if not platforms.is_serial():
+        arena = arena.replace(num_lanes=room)
     rollout = arena.play(actor, exploration, jax.random.key(draw[0]), room, draw[1], fold=fold)
     return rollout.length, rollout.padded(arena.max_steps)
 
