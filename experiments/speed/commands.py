@@ -4,7 +4,6 @@ import math
 import os
 import pathlib
 import statistics
-import sys
 import tempfile
 import time
 
@@ -119,8 +118,7 @@ def findings(folder: pathlib.Path, game: str, python: str) -> None:
 
 def large_logs(folder: pathlib.Path) -> None:
     """Prints one epoch of `fit`, with reading and scoring, on growing logs and beside --against."""
-    against = release.AGAINST.value
-    theirs = against and [sys.executable, str(pathlib.Path(against, "launch.py"))]
+    theirs = release.their_command()
 
     def measure(qlda: list[str]) -> list[str]:
         own, before = tempfile.mkdtemp(dir=folder), sum(os.times()[2:4])

@@ -15,11 +15,15 @@ AGAINST = flags.DEFINE_string("against", None, "A checkout of the release to com
 ROUNDS = flags.DEFINE_integer("rounds", 3, "Seeds of each command beside it.", lower_bound=1)
 
 
+def their_command() -> list[str]:
+    """Returns that release's `qlda`, if one is named."""
+    return [sys.executable, str(pathlib.Path(AGAINST.value, "launch.py"))] if AGAINST.value else []
+
+
 def compare(folder: pathlib.Path, game: str, python: str, saving_john: str | None) -> None:
     """Prints each command's seconds, its return, and the speed of its updates."""
-    if not AGAINST.value:
+    if not (theirs := their_command()):
         raise app.UsageError("the table `release` needs --against")
-    theirs = [sys.executable, str(pathlib.Path(AGAINST.value, "launch.py"))]
     machine = [f"--game={game}", f"--game_python={python}"]
     # Release 0.2.0 does not replay an outside game for its findings.
     commands = {

@@ -119,7 +119,7 @@ class Logged(Source):
 
 
 def _enough_lanes(shape: Shape, num_steps: int, corpora: Sides[Corpus]) -> int:
-    """The optimiser visits every word, so a large vocabulary wants fewer, larger updates."""
+    """Updates with a slot for each word of the vocabulary cost least per step."""
     num_lanes, num_words = shape.num_lanes, sum(len(side.vocabulary) for side in corpora)
     slots = shape.window * (shape.observation_width + shape.action_width)
     while num_lanes * slots < num_words and num_steps >= 2 * _PLENTY * num_lanes * shape.window:
