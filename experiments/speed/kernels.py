@@ -152,7 +152,6 @@ def vocabulary() -> None:
 
 def inference(num_texts: int = 4096, num_words: int = 2000) -> None:
     """All infer θ from 60 words of a text under one Φ, and are scored on 60 more."""
-    import gensim
     import tomotopy
     from sklearn.decomposition import LatentDirichletAllocation
 
@@ -180,10 +179,6 @@ def inference(num_texts: int = 4096, num_words: int = 2000) -> None:
         _TOPICS, doc_topic_prior=_PRIOR, max_iter=1, max_doc_update_iter=10
     ).fit(counts[:50])
     scikit.exp_dirichlet_component_ = topics
-    variational = gensim.models.LdaModel(
-        num_topics=_TOPICS, id2word=dict(enumerate(range(num_words))), alpha=_PRIOR, iterations=10
-    )
-    variational.expElogbeta = topics
     documents = [sampler.make_doc(list(map(str, row))) for row in given]
     table = np.array([row + [(0, 0)] * (given.shape[1] - len(row)) for row in rows])
     width = (table[..., 1] > 0).sum(1).max()
@@ -207,7 +202,6 @@ def inference(num_texts: int = 4096, num_words: int = 2000) -> None:
     }
     functions |= {
         "scikit-learn": lambda: scikit.transform(counts),
-        "gensim": lambda: variational.inference(rows)[0],
         "tomotopy": lambda: sampler.infer(documents, 10, workers=1)[0],
     }
     seconds, table_rows = timing.in_turn(functions, 5), []
