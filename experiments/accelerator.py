@@ -2,7 +2,7 @@
 
 It needs nothing from outside the checkout.
 
-python -m experiments.accelerator [--members=1,64,512] [--replays=20]
+python -m experiments.accelerator [--members=1,64,512] [--run_replays=20]
 """
 
 import concurrent.futures
@@ -27,7 +27,7 @@ from qlda_jax.learners.td.learner import QLearning, Setup
 from qlda_jax.learners.texts import Texts
 
 MEMBERS = flags.DEFINE_list("members", ["1", "64", "512"], "The sizes of the sweeps.")
-REPLAYS = flags.DEFINE_integer("replays", 20, "Replays of each run.", lower_bound=1)
+REPLAYS = flags.DEFINE_integer("run_replays", 20, "Replays of each run.", lower_bound=1)
 _LENGTHS = range(10, 151)
 _TOLERANCE = 1e-3  # Of a gradient, as a share of its largest entry.
 

@@ -116,8 +116,8 @@ def test_a_story_compiles_each_function_once_in_its_first_replay(tmp_path, caplo
             "lighthouse", tmp_path, on_replay=lambda _: after_each.append(compiled()), **settings
         )
     # Scoring compiles beside the later replays.
-    assert set(after_each[-1][len(after_each[0]) :]) <= {"jit(_record)"}
-    assert compiled().count("jit(step)") == 1
+    assert set(after_each[-1][len(after_each[0]) :]) <= {"jit(record)"}
+    assert compiled().count("jit(replay)") == compiled().count("jit(record)") == 1
 
 
 @pytest.mark.parametrize(
