@@ -39,7 +39,7 @@ def run(given: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], object]]:
+def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], None]]:
     """Takes --explain out of `given`. If it is set, reports on the run that the block trains.
 
     It yields a function to call once there is a checkpoint. That rehearses the report on a core
@@ -51,12 +51,13 @@ def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], object]]:
     stop, has_core = threading.Event(), (os.process_cpu_count() or 1) > 1
     with concurrent.futures.ThreadPoolExecutor(1, "", signals.STOP.set, (stop,)) as helper:
         writing = helper.submit(importlib.import_module, "qlda_jax.explain.writing")
+
+        def rehearse() -> None:
+            if has_core:
+                helper.submit(lambda: writing.result().rehearse(given["workdir"]))
+
         try:
-            yield (
-                lambda: (
-                    has_core and helper.submit(lambda: writing.result().rehearse(given["workdir"]))
-                )
-            )
+            yield rehearse
         finally:
             stop.set()
     run({name: given[name] for name in ("workdir", "agent", "tokenizer") if name in given})
