@@ -19,6 +19,7 @@ _SLOT_BITS, _EDGE_BITS = 18, 14  # Of the hash tables.
 _HORIZON, _DISCOUNT = 64, 0.98  # Of the plan.
 _MOST_STREAK = 12  # Steps in a row at one passage that count as different situations.
 _OVERDUE = 8  # Beside an action taken n times, another is taken about √(n / 8) times at least.
+_MOST_RETRIES = 3
 _FEW_PASSAGES = 256
 _VARIED_WEIGHT = 0.1  # Where nearly every passage is new, seeking novelty only wastes steps.
 _MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA77)
@@ -148,6 +149,12 @@ class Idling(NamedTuple):
         in_loop = jnp.arange(len(same)) <= jnp.argmax(same)
         eventful = jnp.any(in_loop & self.eventful_action[_slot(self.salt, *history)])
         return same.any() & ~eventful & ~self.eventful_passage[_slot(self.salt, hashes.observation)]
+
+    def retries(self, history: History, hashes: Sides, choice: jax.Array) -> jax.Array:
+        """Counts the earlier tries of a choice, at any passage, unless it is eventful here."""
+        action = hashes.action[choice]
+        eventful = self.eventful_action[_slot(self.salt, hashes.observation, action)]
+        return jnp.sum(history.action == action).clip(max=_MOST_RETRIES) * ~eventful
 
 
 def _table(value: Any) -> jax.Array:

@@ -97,3 +97,19 @@ def test_only_a_loop_that_never_changed_anything_is_idle(others, before, idle):
     idling = find_idling(buffer_of([[*LAP, *LAP, (0, 1, 0)], *others]))
     hashes = Sides(TEXTS.hashes.observation[0], TEXTS.hashes.action[:2])
     assert idling.repeats(history_of([step[:2] for step in before]), hashes, 0) == idle
+
+
+@pytest.mark.parametrize(
+    ("before", "others", "count"),
+    [
+        ([(1, 1)], [], 0),
+        ([(1, 0), (2, 1), (3, 0)], [], 2),
+        ([(1, 0)] * 9, [], 3),
+        ([(1, 0)], [[(0, 0, 1), (1, 0, 0)]], 0),  # Here it has paid.
+        ([(1, 0)], [[(0, 0, 0), (2, 0, 0)]], 0),  # It has led elsewhere too.
+    ],
+)
+def test_retries_are_counted_at_any_passage_but_not_of_an_eventful_action(before, others, count):
+    idling = find_idling(buffer_of([[*LAP, *LAP, (0, 1, 0)], *others]))
+    hashes = Sides(TEXTS.hashes.observation[0], TEXTS.hashes.action[:2])
+    assert idling.retries(history_of(before), hashes, 0) == count

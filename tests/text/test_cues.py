@@ -36,7 +36,15 @@ def test_a_match_names_the_words_around_it_and_whether_it_is_past():
     fig, _, yam = cues_of(reader.read("A hall."), ["Take the fig", "Take the nut", "Take the yam"])
     assert 'earlier: take _ | after "for"' in fig
     assert not any(cue.startswith("match") for cue in fig)
-    assert {"episode: take | tried 1", "episode: take | right after take of the same"} <= yam
+    assert {"episode: take | tried 1+", "episode: take | right after take of the same"} <= yam
+
+
+def test_a_count_of_tries_has_the_cues_of_the_lower_counts():
+    reader, counts = Reader(tokenize).read("A door."), []
+    for _ in range(5):
+        reader.take("kick door")
+        counts.append({c for c in cues_of(reader.read("A door."), ["kick door"])[0] if "here" in c})
+    assert counts[0] < counts[1] < counts[2] == counts[4]
 
 
 def test_a_heading_lasts_until_an_empty_line():
@@ -98,8 +106,8 @@ def test_a_table_gives_the_cues_that_a_reader_does(seed):
 
 def test_a_table_declines_an_agent_that_knows_the_episode():
     cues = GameCues(Sides(["a fig"], ["take fig"]), tokenize)
-    assert cues.table(Sides([], ["episode: take | tried 1"])) is None
-    assert cues.with_known(Sides([], ["episode: take | tried 1"]))[0].action == [""]
+    assert cues.table(Sides([], ["episode: take | tried 1+"])) is None
+    assert cues.with_known(Sides([], ["episode: take | tried 1+"]))[0].action == [""]
 
 
 def test_a_bank_learns_recurring_cues_and_reads_the_first_known_ones():

@@ -29,6 +29,7 @@ from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag
 
 _CHUNK_STEPS = 8  # Of a whole episode.
+_RETRY = 1.5  # Its cost, against that of a loop.
 
 
 class Batch(NamedTuple):
@@ -48,7 +49,7 @@ class Setup(NamedTuple):
     factor: Any  # On the learning rates.
     dry: Any = None
     bounds: Any = (None, None)  # Of the values that are bootstrapped from.
-    idling: tuple[Idling, Any] | None = None  # With its cost.
+    idling: tuple[Idling, Any, Any] | None = None  # With the cost of a loop, and that of a retry.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +72,10 @@ class QLearning(TdSettings, GradientLearner):
         graph = Graph(buffer, texts, experience.replay)
         outlook = Outlook.of(self, buffer, experience.lent_scale, variety := graph.variety())
         self = dataclasses.replace(self, discount=outlook.discount)
-        idling = (
-            None if is_off(self.idle_cost) else (graph.idling(), self.idle_cost * outlook.prize)
-        )
+        idling = None
+        if not is_off(self.idle_cost):
+            cost = self.idle_cost * outlook.prize
+            idling = graph.idling(), cost, variety if is_off(variety) else _RETRY * variety * cost
         importance = jnp.maximum(graph.visits, 1) ** -self.rarity_weight
         sampler = Sampler(buffer, importance[graph.slot], outlook.scale)
         pull = self.word_pull(agent, params, experience, variety)
@@ -172,14 +174,17 @@ class QLearning(TdSettings, GradientLearner):
     ) -> tuple[jax.Array, Memory]:
         """Returns targets `[T, B]` for steps `[T + 1, B]`, and the memory that meets the last."""
         q, states = all_values(agent, frozen, memory, setup.texts, steps)
+        gaps = jnp.zeros_like(steps.reward)
         if setup.idling:
-            idling, cost = setup.idling
+            idling, loop_cost, retry_cost = setup.idling
             hashes = setup.texts.hashes_of(steps.observation, steps.actions)
-            idle = jax.vmap(jax.vmap(idling.repeats))(states.history, hashes, steps.choice)
-            steps = steps._replace(reward=steps.reward - cost * idle)
-        targets = jax.vmap(functools.partial(lane_targets, self, bounds=setup.bounds), 1, 1)(
-            q, steps
-        )
+            past = (states.history, hashes, steps.choice)
+            idle = jax.vmap(jax.vmap(idling.repeats))(*past)
+            steps = steps._replace(reward=steps.reward - loop_cost * idle)
+            if not is_off(retry_cost):
+                gaps = retry_cost * jax.vmap(jax.vmap(idling.retries))(*past)
+        in_lane = functools.partial(lane_targets, self, bounds=setup.bounds)
+        targets = jax.vmap(in_lane, 1, 1)(q, steps, gaps)
         return targets, jax.tree.map(lambda x: x[-1], states)
 
     def _batch(

@@ -12,11 +12,14 @@ import jax.numpy as jnp
 from qlda_jax.data.episodes import NO_CHOICE, Steps
 
 
-def lane_targets(rule: Any, q: jax.Array, steps: Steps, bounds: Any = (None, None)) -> jax.Array:
+def lane_targets(
+    rule: Any, q: jax.Array, steps: Steps, gaps: Any = 0.0, bounds: Any = (None, None)
+) -> jax.Array:
     """Returns one lane's targets `[T]` from Q `[T + 1, A]` (-inf for padding) and its steps.
 
     `rule` is a `QLearning` or a `Sarsa`. Its action gap (Bellemare et al. 2016) keeps the best
-    action, and parts it from loops that cost almost nothing. `bounds` clip what is bootstrapped.
+    action, and parts it from loops that cost almost nothing. Any but the best action also loses
+    its step's entry of `gaps`. `bounds` clip what is bootstrapped.
     """
     chex.assert_rank([q, steps.choice], [2, 1])
     chose = steps.choice != NO_CHOICE
@@ -33,4 +36,5 @@ def lane_targets(rule: Any, q: jax.Array, steps: Steps, bounds: Any = (None, Non
 
     inputs = (steps.reward[:-1], discount[:-1], value[1:].clip(*bounds), trace[1:])
     _, returns = jax.lax.scan(back, inputs[2][-1], inputs, reverse=True)
-    return returns - rule.action_gap * jnp.minimum(shortfall[:-1], rule.gap_limit)
+    gaps = rule.action_gap * jnp.minimum(shortfall, rule.gap_limit) + gaps * (shortfall > 0)
+    return returns - gaps[:-1]

@@ -134,8 +134,8 @@ class Reader:
                     m.head_of(action),
                     self._tries.get((action, frozenset(matched.now)), ()),
                 )
-                own += [f"{kind} | tried {min(len(tries), _MOST_TRIES)}"]
-                own += [f"{kind} | tried here {min(len(here), _MOST_TRIES)}"]
+                own += _at_least(f"{kind} | tried", len(tries))
+                own += _at_least(f"{kind} | tried here", len(here)) or [f"{kind} | tried elsewhere"]
                 if here:
                     timed[f"{kind} | tried here"][index] = here[-1]
             if hidden and any(place == index for place, _ in hidden):
@@ -217,6 +217,12 @@ _present, _past, _episodic = (
 @functools.lru_cache(maxsize=2**16)
 def _own_group(action: str, notes: Cues) -> Cues:
     return (*m.order_cues(action), *map(_episodic, notes))
+
+
+@functools.lru_cache(maxsize=2**12)
+def _at_least(cue: str, count: int) -> Cues:
+    """A count has the cues of those below it, so a rare one does not look like none."""
+    return tuple(f"{cue} {n + 1}+" for n in range(min(count, _MOST_TRIES)))
 
 
 @functools.lru_cache(maxsize=2**16)
