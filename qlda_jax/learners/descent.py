@@ -20,6 +20,7 @@ from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 
 _CUE_FLOOR = 0.1  # Without it, a rare cue would learn its few steps by heart.
 _VOICE_RATE = 0.2
+_MOST_STEP = 32.0  # In log Φ. Neither optimiser steps further at a rate of up to 1.
 _CLIP = optax.clip_by_global_norm(10.0)
 TOPIC_GRADIENT = optax.chain(log_gradient(), _CLIP)  # What Adam gets of Φ's.
 
@@ -109,7 +110,7 @@ class GradientLearner(LearnerSettings, Learner):
         groups = {
             name: optax.chain(before, base(rate * factor), after)
             for name, before, rate, after in (
-                ("topics", for_topics, self.topic_rate, exponentiated_gradient()),
+                ("topics", for_topics, self.topic_rate, exponentiated_gradient(limit=_MOST_STEP)),
                 ("values", nothing, self.value_rate, nothing),
                 ("chain", for_chain, self.chain_rate, nothing),
                 ("repeats", nothing, self.repeat_rate, nothing),

@@ -10,7 +10,9 @@ _MAX_FALL = 1e-5
 FLOOR = 1e-12
 
 
-def exponentiated_gradient(*, axis: int = 0, floor: float = FLOOR) -> optax.GradientTransformation:
+def exponentiated_gradient(
+    *, axis: int = 0, floor: float = FLOOR, limit: float | None = None
+) -> optax.GradientTransformation:
     """Turns a descent step into the update for `p ← p · exp(step) / C`.
 
     It goes last in a chain, after the learning rate:
@@ -19,14 +21,18 @@ def exponentiated_gradient(*, axis: int = 0, floor: float = FLOOR) -> optax.Grad
     Args:
       axis: The axis along which every parameter sums to 1.
       floor: The least value of a positive entry. Entries that are exactly 0 stay 0.
+      limit: If given, steps are clipped to this size, which saves a pass. It should be under 40.
     """
 
     def update(step: jax.Array, probs: jax.Array) -> jax.Array:
         used = probs > 0
-        highest = jax.lax.optimization_barrier(
-            jnp.where(used, step, -jnp.inf).max(axis, keepdims=True)
-        )
-        moved = probs * _flat_exp(jnp.where(used, step - highest, 0))
+        if limit:
+            step = step.clip(-limit, limit)
+        else:
+            highest = jnp.where(used, step, -jnp.inf).max(axis, keepdims=True)
+            step = jnp.where(used, step - jax.lax.optimization_barrier(highest), 0)
+        # On a CPU, XLA leaves a short last axis unvectorised.
+        moved = jax.lax.optimization_barrier(jnp.ravel(probs * jnp.exp(step))).reshape(used.shape)
         # Without the barrier, a CPU adds the column up again for every tile that reads the sum.
         moved *= jax.lax.optimization_barrier(1 / moved.sum(axis, keepdims=True))
         return jnp.where(used, jnp.maximum(moved, jnp.maximum(floor, _MAX_FALL * probs)) - probs, 0)
@@ -40,9 +46,3 @@ def log_gradient() -> optax.GradientTransformation:
     It goes first in a chain: `optax.chain(log_gradient(), optax.adam(0.03), ...)`.
     """
     return optax.stateless_with_tree_map(lambda gradient, probs: gradient * probs)
-
-
-def _flat_exp(x: jax.Array) -> jax.Array:
-    """On a CPU, XLA leaves a short last axis unvectorised."""
-    barrier = jax.lax.optimization_barrier
-    return barrier(jnp.exp(barrier(x.ravel()))).reshape(x.shape)

@@ -22,9 +22,10 @@ def descend(optimizer, params, gradient_fn, num_steps):
     return jax.lax.scan(step, (params, optimizer.init(params)), jnp.arange(num_steps))[0][0]
 
 
-def test_one_step_by_hand():
-    optimizer = optax.chain(optax.sgd(1.0), exponentiated_gradient())
-    gradient = -jnp.log(jnp.array([2.0, 1.0, 4.0, 9.0]))
+@pytest.mark.parametrize(("limit", "third"), [(None, 4.0), (30, 4.0), (np.log(4), 1e30)])
+def test_one_step_by_hand(limit, third):
+    optimizer = optax.chain(optax.sgd(1.0), exponentiated_gradient(limit=limit))
+    gradient = -jnp.log(jnp.array([2.0, 1.0, third, 9.0]))
     result = descend(optimizer, jnp.array([0.5, 0.25, 0.25, 0.0]), lambda *_: gradient, 1)
     np.testing.assert_allclose(result, [4 / 9, 1 / 9, 4 / 9, 0], rtol=1e-6)
 
