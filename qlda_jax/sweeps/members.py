@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import os
 import pathlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -63,8 +64,7 @@ class Training:
                 spread = -(-len(batch) // per_device) if wanted else min(len(batch), len(devices))
                 job = pool.Job(functools.partial(self._train, batch, per_device), spread)
                 jobs.append((start > 0, job))
-        if not workers and devices[0].platform != "cpu":
-            workers = len(devices) * min(len(groups), _MOST_SHAPES)
+        workers = workers or _usual_workers(devices, len(groups))
         # Each shape starts early, so that workers compile different programs and none waits. Then
         # the largest go first, so that the workers finish together.
         pool.run_all([job for _, job in sorted(jobs, key=lambda job: job[0])], devices, workers)
@@ -118,3 +118,9 @@ class Training:
             for n, x in vars(config).items()
         }
         return self.source_of(member), *(static | {"seed": 0}).values()
+
+
+def _usual_workers(devices: Sequence[Any], num_shapes: int) -> int:
+    if devices[0].platform == "cpu":  # A scheduler grants only some of a machine's cores.
+        return max(os.process_cpu_count() or 1, len(devices))
+    return len(devices) * min(max(num_shapes, 1), _MOST_SHAPES)

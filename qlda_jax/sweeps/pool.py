@@ -1,7 +1,6 @@
 """Runs jobs side by side in threads, spread over the devices."""
 
 import concurrent.futures
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -18,10 +17,9 @@ class Job(NamedTuple):
     num_devices: int = 1
 
 
-def run_all(jobs: Iterable[Job], devices: Sequence[Any], workers: int = 0) -> None:
-    """Runs `workers` jobs at a time: by default one per device, or core. Ctrl-C reaches all."""
+def run_all(jobs: Iterable[Job], devices: Sequence[Any], workers: int) -> None:
+    """Runs `workers` jobs at a time. Ctrl-C reaches all."""
     stop, freed = threading.Event(), threading.Condition()
-    workers = workers or max(_num_cores() * (devices[0].platform == "cpu"), len(devices))
     load, most = dict.fromkeys(devices, 0), -(-workers // len(devices))
 
     def run(job: Job) -> None:
@@ -52,7 +50,3 @@ def run_all(jobs: Iterable[Job], devices: Sequence[Any], workers: int = 0) -> No
         with signals.deferred():  # Members are saving.
             stop.set()
             pool.shutdown(cancel_futures=True)
-
-
-def _num_cores() -> int:
-    return os.process_cpu_count() or 1  # A scheduler grants only some of a machine's.

@@ -156,7 +156,7 @@ def test_programs_in_flight_follow_the_devices(monkeypatch):
             busy.remove(device)
 
     first = [pool.Job(lambda devices: (run(devices), together.wait()))] * 4
-    pool.run_all(first + [pool.Job(run, 1 + index % 4) for index in range(40)], gpus)
+    pool.run_all(first + [pool.Job(run, 1 + index % 4) for index in range(40)], gpus, len(gpus))
     assert len(seen) == 44
     assert all(len(set(own)) == len(own) for own in seen)
 
