@@ -68,7 +68,7 @@ class TdSettings(TargetSettings, LearnerSettings):
         0.9, "What the discount falls to while episodes run out of time.", most=1
     )
     idle_cost: float = setting(
-        0.03, "Share of the best return that going round a fruitless loop again costs.", most=1
+        0.03, "Share of the best return that a fruitless repeat costs.", most=1
     )
     bound_values: bool = setting(True, "Bootstrap only from values that the returns met allow.")
     match_share: float = setting(

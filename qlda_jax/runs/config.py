@@ -159,7 +159,9 @@ class Config(
         if self.learner == "reinforce":
             return "the policy's preference, which is not a return"
         if self.learner in LEARNERS:
-            return f"the return the agent expects (discount {self.discount:g})"
+            idles = self.idle_cost and "idle_cost" not in self.unused()
+            cost = ", less a cost for repeating itself in vain" if idles else ""
+            return f"the return the agent expects (discount {self.discount:g}){cost}"
         return "the agent's score, as its own learner defines it"
 
 

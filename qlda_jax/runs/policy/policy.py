@@ -84,7 +84,7 @@ class Policy:
             self._bank = CueBank(self.state.cues)
 
     def values(self, observation: str, actions: Sequence[str]) -> list[float]:
-        """Returns each action's expected return, in the game's units at `config.discount`."""
+        """Returns what `meaning` says of each action, in the game's units."""
         return self._returns(np.asarray(self._step(observation, actions).q, float)[: len(actions)])
 
     def advise(self, observation: str, actions: Sequence[str]) -> int:
