@@ -21,8 +21,7 @@ from qlda_jax.topics.simplex import exponentiated_gradient, log_gradient
 _CUE_FLOOR = 0.1  # Without it, a rare cue would learn its few steps by heart.
 _VOICE_RATE = 0.2
 _MOST_STEP = 32.0  # In log Φ. Neither optimiser steps further at a rate of up to 1.
-_CLIP = optax.clip_by_global_norm(10.0)
-TOPIC_GRADIENT = optax.chain(log_gradient(), _CLIP)  # What Adam gets of Φ's.
+MOST_NORM = 10.0  # Of the gradients of log Φ and of W, under Adam.
 
 # Of the parameters, a memory and a chunk's number: the loss, with the next memory and a tally.
 ChunkLoss = Callable[[Params, Memory, jax.Array], tuple[jax.Array, tuple[Memory, jax.Array]]]
@@ -105,7 +104,8 @@ class GradientLearner(LearnerSettings, Learner):
             base = functools.partial(optax.rmsprop, decay=0.999)
             for_topics, for_chain = optax.clip(1e4), optax.clip(100.0)
         else:
-            base, for_topics, for_chain = optax.adam, TOPIC_GRADIENT, _CLIP
+            base, for_chain = optax.adam, optax.clip_by_global_norm(MOST_NORM)
+            for_topics = optax.chain(log_gradient(), for_chain)
         nothing = optax.identity()
         groups = {
             name: optax.chain(before, base(rate * factor), after)
