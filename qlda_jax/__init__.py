@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from qlda_jax._util.errors import QldaError
-from qlda_jax.envs.protocol import ArrayGame, ArrayTurn, Game, Turn
 from qlda_jax.runs.config import Config
 from qlda_jax.version import VERSION as __version__
 
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from qlda_jax.agents.base import Agent, View, initial_state, unroll
     from qlda_jax.agents.networks import Drrn, MaDqn, Minerva
     from qlda_jax.agents.qlda import QLda
+    from qlda_jax.envs.protocol import ArrayGame, ArrayTurn, Game, Turn
     from qlda_jax.explain.writing import report
     from qlda_jax.learners.acting import Exploration
     from qlda_jax.learners.algorithm import Algorithm
@@ -38,6 +38,7 @@ _HOMES = {
     "agents.base": ("Agent", "View", "initial_state", "unroll"),
     "agents.networks": ("Drrn", "MaDqn", "Minerva"),
     "agents.qlda": ("QLda",),
+    "envs.protocol": ("ArrayGame", "ArrayTurn", "Game", "Turn"),
     "explain.writing": ("report",),
     "learners.acting": ("Exploration",),
     "learners.algorithm": ("Algorithm",),

@@ -1,5 +1,6 @@
 """Brings Ctrl-C and SIGTERM to other threads, and keeps them from cutting a save short."""
 
+import concurrent.futures
 import contextlib
 import contextvars
 import signal
@@ -14,6 +15,24 @@ def check_stop() -> None:
     """Interrupts this thread if it has been told to stop."""
     if (stop := STOP.get()) and stop.is_set():
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def helper() -> Iterator[concurrent.futures.Executor]:
+    """Yields a thread for work on the side. After the block, that ends at its next `check_stop`."""
+    stop = threading.Event()
+    with concurrent.futures.ThreadPoolExecutor(1, "", STOP.set, (stop,)) as thread:
+        try:
+            yield thread
+        finally:
+            stop.set()
+
+
+def result_of[T](future: concurrent.futures.Future[T]) -> T:
+    """Waits for another thread. A signal that that one receives would not wake this."""
+    while not concurrent.futures.wait([future], timeout=0.1).done:
+        check_stop()
+    return future.result()
 
 
 @contextlib.contextmanager

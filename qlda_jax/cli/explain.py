@@ -3,11 +3,8 @@
 Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
 """
 
-import concurrent.futures
 import contextlib
-import importlib
 import os
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,16 +45,17 @@ def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], None]]:
     if not given.pop("explain", False):
         yield lambda: None
         return
-    stop, has_core = threading.Event(), (os.process_cpu_count() or 1) > 1
-    with concurrent.futures.ThreadPoolExecutor(1, "", signals.STOP.set, (stop,)) as helper:
-        writing = helper.submit(importlib.import_module, "qlda_jax.explain.writing")
+    with signals.helper() as helper:
 
         def rehearse() -> None:
-            if has_core:
-                helper.submit(lambda: writing.result().rehearse(given["workdir"]))
+            if (os.process_cpu_count() or 1) > 1:
+                helper.submit(_rehearse, given["workdir"])
 
-        try:
-            yield rehearse
-        finally:
-            stop.set()
+        yield rehearse
     run({name: given[name] for name in ("workdir", "agent", "tokenizer") if name in given})
+
+
+def _rehearse(workdir: str) -> None:
+    from qlda_jax.explain import writing
+
+    writing.rehearse(workdir)

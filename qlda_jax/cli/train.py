@@ -42,7 +42,8 @@ def run(given: dict[str, Any]) -> None:
 
             def on_replay(row: dict[str, Any]) -> None:
                 tell(row)
-                if row["replay"] == 2:  # The first has been saved.
+                # The first has been saved by then. A better policy needs more of the report's code.
+                if row["replay"] in (2, 2 + config.num_replays // 2):
                     rehearse()
 
             summary = runs.train(**given, on_replay=on_replay, started=started)

@@ -1,6 +1,6 @@
 """How well a run on logs predicts the test episodes, beside the mean and a ridge regression."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,19 +26,23 @@ def r_squared(truth: np.ndarray, predicted: np.ndarray | float) -> float:
     return float(1 - np.mean((truth - predicted) ** 2) / spread) if spread > 0 else 0.0
 
 
+def scored_steps(dataset: Dataset) -> int:
+    """Returns how many of an episode's first steps get a score of their own."""
+    reached = range(min(_MOST_STEPS, dataset.train.episodes.length.max()))
+    return sum(int(np.sum(dataset.test.episodes.length > t) >= _LEAST_EPISODES) for t in reached)
+
+
 def assess(
     dataset: Dataset,
     advisor: Advisor,
     q: np.ndarray,
-    baselines_fn: Callable[[list[int]], Iterable[Ridge]],
+    baselines: Sequence[Ridge],
     discount: float,
 ) -> dict[str, Any]:
     """Scores a model, whose topics give `q` `[N]` for the test episodes' choices."""
     train, (test, corpora) = dataset.train.episodes, dataset.test
     truth, learned = (own.returns_to_go(discount) for own in (test, train))
-    reached = min(_MOST_STEPS, train.length.max())
-    times = [t for t in range(reached) if np.sum(test.length > t) >= _LEAST_EPISODES]
-    baselines, parts, done = list(baselines_fn(times)), [], 0
+    parts, done = [], 0
     for talks in in_blocks(Played(test.only_chosen(), texts_of(corpora)), corpora):
         own, done = q[done : done + len(talks)], done + len(talks)
         values = advisor.values(talks, own)

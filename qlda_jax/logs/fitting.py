@@ -1,6 +1,7 @@
 """A run on logs: an epoch per replay, stopped by the validation episodes."""
 
 import collections
+import concurrent.futures
 import contextlib
 import functools
 import os
@@ -12,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from qlda_jax._util import signals
 from qlda_jax._util.compiling import UpdateTimer, compiled
 from qlda_jax._util.errors import QldaError
 from qlda_jax.agents.base import Params
@@ -100,7 +102,8 @@ class Logged(Source):
         dataset = self._dataset(config)
         if not learner.follows and dataset.train.episodes.num_actions.max() < 2:
             raise QldaError(f"{self.name}: q_learning needs candidates to take the best of")
-        yield _LogsTrainer(dataset, config, learning, self._on_progress)
+        with signals.helper() as helper:
+            yield _LogsTrainer(dataset, config, learning, self._on_progress, helper)
 
     def unused(self, config: LogsConfig) -> dict[str, str]:
         if config.agent == "minerva":
@@ -134,8 +137,9 @@ class _LogsTrainer(Trainer):
         config: LogsConfig,
         learning: Learning,
         on_progress: Callable[[float], None],
+        helper: concurrent.futures.Executor,
     ) -> None:
-        self.fingerprint = dataset.fingerprint
+        self.fingerprint, self._helper = dataset.fingerprint, helper
         self._dataset, self._config, self._on_progress = dataset, config, on_progress
         self._learning, self._agent, self._timer = learning, learning.agent, UpdateTimer()
         self._learner = learner = with_rates(learning.learner, learning.rates)
@@ -170,6 +174,8 @@ class _LogsTrainer(Trainer):
 
     def step(self, state: Snapshot, schedule: range) -> Snapshot:
         started, number = time.perf_counter(), len(state.metrics)
+        if (os.process_cpu_count() or 1) > 1:
+            _ = self._teacher
         state, averaged, learned = self._epoch(state, schedule)
         check_finite(all_finite(state[:2], learned), number)
         validation = self._dataset.validation
@@ -206,11 +212,12 @@ class _LogsTrainer(Trainer):
         stored.write_held_out(directory, self._dataset.held_out)
         params, discount = state.policy_params, self._learner.discount
         q_fn = functools.partial(self._offered_values, params)
-        teacher, best = Teacher(self._dataset, q_fn, discount), self._best(state)
-        advisor, q = teacher.advisor(not self._follows), self._values(params, test)
+        q, best = self._values(params, test), self._best(state)
+        teacher = signals.result_of(self._teacher)
+        advisor = teacher.advisor(q_fn)
         write_advisor(directory, advisor)
         scores = accuracy.assess(self._dataset, advisor, q, teacher.baselines, discount)
-        scores |= teacher.gains(advisor)
+        scores |= teacher.gains(advisor, q_fn)
         if not self._follows:  # The logged returns say nothing of another policy's values.
             scores["has_signal"] = scores["gain"] is not None and scores["gain_interval"][0] > 0
         return scores | {
@@ -220,6 +227,13 @@ class _LogsTrainer(Trainer):
             "acting_roles": sorted(self._dataset.acting),
             "skipped_roles": sorted(self._dataset.skipped),
         }
+
+    @functools.cached_property
+    def _teacher(self) -> concurrent.futures.Future[Teacher]:
+        """Asking for it starts the sparse terms' fit, on a core that training leaves idle."""
+        return self._helper.submit(
+            Teacher, self._dataset, self._learner.discount, not self._follows
+        )
 
     @functools.cached_property
     def _sample(self) -> Part:

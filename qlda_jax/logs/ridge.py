@@ -12,6 +12,8 @@ import scipy.optimize
 import scipy.sparse
 import scipy.special
 
+from qlda_jax._util import signals
+
 NUM_FOLDS = 5
 _PENALTIES = (1e4, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _ENOUGH_GROUPS = 1500  # Held out, to choose a penalty.
@@ -127,6 +129,7 @@ class _Path:
         return self._size * shares
 
     def _grow(self) -> None:
+        signals.check_stop()
         vector = self._next / self._beside[-1]
         outputs = self._features @ vector
         self._offsets.append(float(outputs[self._learns].mean(dtype=float)))

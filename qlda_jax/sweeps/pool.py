@@ -42,10 +42,7 @@ def run_all(jobs: Iterable[Job], devices: Sequence[Any], workers: int) -> None:
     pool = concurrent.futures.ThreadPoolExecutor(workers)
     try:
         for future in [pool.submit(run, job) for job in jobs]:
-            # A signal that another thread receives does not wake this one, which must handle it.
-            while not future.done():
-                concurrent.futures.wait([future], timeout=0.1)
-            future.result()
+            signals.result_of(future)
     finally:
         with signals.deferred():  # Members are saving.
             stop.set()

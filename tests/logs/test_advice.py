@@ -23,8 +23,8 @@ from qlda_jax.text.tokens import tokenize
 
 def fitted(rows):
     dataset = load_dataset(rows, make_config({}, "logs"))
-    teacher = Teacher(dataset, lambda played: np.zeros(len(played.episodes.actions)), 1.0)
-    return dataset, teacher, teacher.advisor(bootstraps=False)
+    teacher = Teacher(dataset, 1.0)
+    return dataset, teacher, teacher.advisor(lambda played: np.zeros(len(played.episodes.actions)))
 
 
 def compared(model, turns, replies):

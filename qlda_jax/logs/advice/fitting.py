@@ -1,4 +1,4 @@
-"""Fits the sparse terms of a run on logs, once its topics are trained."""
+"""Fits the sparse terms of a run on logs, and gives its trained topics their share."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from qlda_jax.data.episodes import Played
 from qlda_jax.logs import ridge
+from qlda_jax.logs.accuracy import scored_steps
 from qlda_jax.logs.advice.advantage import Fitting
 from qlda_jax.logs.advice.advisor import Advisor
 from qlda_jax.logs.advice.coherence import Coherence
@@ -28,60 +29,57 @@ Values = Callable[[Played], np.ndarray]  # The topics' Q for each offered reply.
 
 
 class Teacher:
-    """Fits models to the training episodes. The validation episodes decide each part's share."""
+    """Fits models to the training episodes. The validation episodes decide each part's share.
 
-    def __init__(self, dataset: Dataset, q_fn: Values, discount: float) -> None:
-        self._dataset, self._q_fn, self._discount = dataset, q_fn, discount
-        self.validation = self._sample(1, _VALIDATION_STEPS)
+    Making one is most of the work, and needs no topics.
+
+    Attributes:
+      baselines: For each of the first steps, a ridge for the return from there on.
+    """
+
+    def __init__(self, dataset: Dataset, discount: float, bootstraps: bool = False) -> None:
+        self._dataset, self._discount = dataset, discount
+        self._validation = validation = self._sample(1, _VALIDATION_STEPS)
         train, corpora = dataset.sample(0, _RIDGE_STEPS), dataset.train.corpora
-        self._both = Talks(Played.join(train.played, self.validation.played).chosen(), corpora)
-        self._groups = np.append(train.groups, self.validation.groups)
-        self._validates = np.arange(len(self._groups)) >= len(train.groups)
+        both = Talks(Played.join(train.played, validation.played).chosen(), corpora)
+        groups, last = np.append(train.groups, validation.groups), both.episodes.last
+        validates, rewards = np.arange(len(groups)) >= len(train.groups), both.episodes.reward[last]
+        held_out = [validates, *ridge.enough_folds(groups)]
+        ending, self._blind = Ridge.fit(both, last, rewards, held_out)
+        self.baselines = list(_baselines(both, validates, scored_steps(dataset), discount))
+        logged, talks = map(both.of_part, (dataset.kept, validation.played))
+        del both
+        coherence = Coherence.fit(logged, talks)
+        self._adjuster = Adjuster(logged, dataset.owners, discount)
+        self._fitting = Fitting(self._adjuster, Effects(self._adjuster).find())
+        self._returns = dataset.sample(0).played.episodes.returns_to_go(discount)
+        first = self._returns[logged.episodes.start]
+        limits, usual = np.array([[rewards.min(), rewards.max()], [first.mean(), first.std()]])
+        offered = bool(logged.episodes.num_actions.max() > 1)
+        self._rest = (coherence, ending, np.zeros(4), limits, usual, offered, bootstraps)
+        self._judged = Talks(_with_rivals(validation), corpora, talks.grams)
+        self._plain = self._fitted(np.zeros(len(logged)))
 
     def _sample(self, split: int, most_steps: int) -> Sample:
         """Takes fewer steps of logs that offer very many replies at each."""
         offers = self._dataset.train.episodes.num_actions.mean()
         return self._dataset.sample(split, int(most_steps * min(1, _USUAL_OFFERS / offers)))
 
-    def baselines(self, times: list[int]) -> Iterator[Ridge]:
-        """Yields a ridge for the return from each of these steps on, while the sample has it."""
-        talks = self._both
-        returns = talks.episodes.returns_to_go(self._discount)
-        for time in times:
-            if not len(steps := np.flatnonzero(talks.time == time)):
-                return
-            steps = steps[:: -(-len(steps) // _BASELINE_CASES)]
-            validates = self._validates[talks.episode[steps]]
-            yield Ridge.fit(talks, steps, returns[steps], [validates])[0]
+    def _fitted(self, q: np.ndarray, *share: float) -> Advisor:
+        has, adjuster, advantage = self._fitting.has, self._adjuster, self._fitting.fit(q, *share)
+        left = self._returns - advantage.changes(has, q)
+        outlook = Outlook.fit(adjuster.talks, advantage.found(has), left, adjuster.groups)
+        return Advisor(advantage, outlook, *self._rest)
 
-    def advisor(self, bootstraps: bool) -> Advisor:
+    def advisor(self, q_fn: Values) -> Advisor:
         """Returns the whole model."""
-        dataset, last = self._dataset, self._both.episodes.last
-        rewards, folds = self._both.episodes.reward[last], ridge.enough_folds(self._groups)
-        ending, blind = Ridge.fit(self._both, last, rewards, [self._validates, *folds])
-        logged, talks = map(self._both.of_part, (dataset.kept, self.validation.played))
-        coherence = Coherence.fit(logged, talks)
-        adjuster = Adjuster(logged, dataset.owners, self._discount)
-        fitting = Fitting(adjuster, Effects(adjuster).find())
-        returns = dataset.sample(0).played.episodes.returns_to_go(self._discount)
-        limits, first = np.array([rewards.min(), rewards.max()]), returns[logged.episodes.start]
-        rest = (coherence, ending, np.zeros(4), limits, np.array([first.mean(), first.std()]))
-        offered = bool(logged.episodes.num_actions.max() > 1)
-
-        def fitted(q: np.ndarray, *share: float) -> Advisor:
-            advantage = fitting.fit(q, *share)
-            left = returns - advantage.changes(fitting.has, q)
-            outlook = Outlook.fit(logged, advantage.found(fitting.has), left, adjuster.groups)
-            return Advisor(advantage, outlook, *rest, offered, bootstraps)
-
-        talks = Talks(_with_rivals(self.validation), talks.corpora, talks.grams)
-        judge = _Judge(talks, self._q_fn(talks.played), self.validation.groups, self._discount)
-        advisor = fitted(np.zeros(len(logged)))
+        talks, advisor = self._judged, self._plain
+        judge = _Judge(talks, q_fn(talks.played), self._validation.groups, self._discount)
         if share := judge.share_of_q(advisor):
-            advisor = fitted(self._q_fn(dataset.kept.chosen()), share.effect, share.error)
-        return advisor._replace(shares=judge.shares_of_ending(advisor, blind))
+            advisor = self._fitted(q_fn(self._dataset.kept.chosen()), share.effect, share.error)
+        return advisor._replace(shares=judge.shares_of_ending(advisor, self._blind))
 
-    def gains(self, advisor: Advisor) -> dict[str, Any]:
+    def gains(self, advisor: Advisor, q_fn: Values) -> dict[str, Any]:
         """Returns what following the first reply of `Advisor.advise` would gain."""
         corpora, (kept, texts) = self._dataset.train.corpora, self._dataset.kept
 
@@ -90,16 +88,24 @@ class Teacher:
             familiarity, choices = Familiarity(corpora.action, ids[kept.chosen]), []
             for talks in in_blocks(played, corpora):
                 episodes, uses_q = talks.episodes, advisor.bootstraps or advisor.advantage.share
-                q = self._q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))
+                q = q_fn(talks.played) if uses_q else np.zeros(len(episodes.actions))
                 unfamiliar = familiarity.unfamiliar(talks.texts.action)
                 order = advisor.advise(talks, q, unfamiliar[episodes.actions]).order
                 choices.append(order[episodes.first_action] - episodes.first_action)
             return np.concatenate(choices)
 
         train, test = (self._sample(split, _GAIN_STEPS) for split in (0, 2))
-        tested, validated = estimate_gains(train.played, (test, self.validation), corpora, advise)
+        tested, validated = estimate_gains(train.played, (test, self._validation), corpora, advise)
         whole = not validated.get("gain_replies")
         return tested | {"validation_gain": validated["gain"] if whole else None}
+
+
+def _baselines(talks: Talks, validates: np.ndarray, count: int, discount: float) -> Iterator[Ridge]:
+    returns = talks.episodes.returns_to_go(discount)
+    for time in range(min(count, talks.time.max() + 1)):
+        steps = np.flatnonzero(talks.time == time)
+        steps = steps[:: -(-len(steps) // _BASELINE_CASES)]
+        yield Ridge.fit(talks, steps, returns[steps], [validates[talks.episode[steps]]])[0]
 
 
 class _Judge:

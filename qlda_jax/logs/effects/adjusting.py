@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import scipy.sparse
 
+from qlda_jax._util import signals
 from qlda_jax.logs import ridge
 from qlda_jax.logs.effects import estimation
 from qlda_jax.logs.effects.talks import PLACES, STEP, STEPS, Talks
@@ -85,6 +86,7 @@ class Adjuster:
         chosen = np.arange(len(STEPS))
 
         def fitted(common: np.ndarray) -> estimation.Foreteller:
+            signals.check_stop()
             own = cues[:, np.append(chosen, common)]
             heavy, light = _WEIGHT * own[:, : len(chosen)], own[:, len(chosen) :]
             timed = [heavy[:, len(STEPS) :] * timing[:, None] for timing in timings]
