@@ -35,6 +35,10 @@ class History(NamedTuple):
         """Returns `[A, R]`: where each action was taken at this passage."""
         return (self.observation == hashes.observation) & (self.action == hashes.action[:, None])
 
+    def tries(self, action: jax.Array) -> jax.Array:
+        """Returns how often actions `[...]` were taken, at any passage."""
+        return jnp.sum(self.action == action[..., None], -1)
+
     def repeats(self, hashes: Sides, most: int) -> Sides[Any]:
         """Returns counts as flags for "at least once", "at least twice" and so on up to `most`.
 
@@ -42,8 +46,7 @@ class History(NamedTuple):
         was taken here, and how often anywhere.
         """
         seen = jnp.sum(self.observation == hashes.observation)
-        here = self.matches(hashes).sum(1)
-        anywhere = jnp.sum(self.action == hashes.action[:, None], 1)
+        here, anywhere = self.matches(hashes).sum(1), self.tries(hashes.action)
         seen, *tried = (1.0 * (x[..., None] > jnp.arange(most)) for x in (seen, here, anywhere))
         return Sides(seen, jnp.hstack(tried))
 

@@ -154,7 +154,7 @@ class Idling(NamedTuple):
         """Counts the earlier tries of a choice, at any passage, unless it is eventful here."""
         action = hashes.action[choice]
         eventful = self.eventful_action[_slot(self.salt, hashes.observation, action)]
-        return jnp.sum(history.action == action).clip(max=_MOST_RETRIES) * ~eventful
+        return history.tries(action).clip(max=_MOST_RETRIES) * ~eventful
 
 
 def _table(value: Any) -> jax.Array:

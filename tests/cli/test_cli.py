@@ -122,3 +122,8 @@ def test_a_policy_remembers_what_it_did_until_it_is_reset(quick_run):
     for bad in ([], "one string", [None]):
         with pytest.raises(qlda_jax.QldaError):
             policy.act("text", bad)
+
+
+def test_numpy_is_imported_after_the_command_has_quietened_its_threads():
+    code = "import sys, qlda_jax.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,6 +1,7 @@
 """Steps on the rows of a batch's words, against steps on whole tables."""
 
 import functools
+import types
 
 import jax
 import numpy as np
@@ -10,14 +11,17 @@ import pytest
 from qlda_jax.agents.base import initial_state
 from qlda_jax.agents.qlda import QLda
 from qlda_jax.data.episodes import Steps
+from qlda_jax.learners.td import sparse as sparse_module
 from qlda_jax.learners.td.learner import Batch, QLearning, Setup
 from qlda_jax.learners.td.sparse import SparseTopics
 from qlda_jax.learners.texts import Texts
 from qlda_jax.text.bags import Bag, Sides
 
 
-@pytest.mark.parametrize("voices", [False, True])
-def test_two_passes_are_those_of_adam_without_momentum(voices, monkeypatch):
+# Only the heavier gradients are clipped.
+@pytest.mark.parametrize(("voices", "weight", "serial"), [(False, 1, True), (True, 1000, False)])
+def test_two_passes_are_those_of_adam_without_momentum(voices, weight, serial, monkeypatch):
+    monkeypatch.setattr(sparse_module, "platforms", types.SimpleNamespace(is_serial=lambda: serial))
     rng, agent, learner = np.random.default_rng(0), QLda(num_topics=3), QLearning(window=4)
     sizes, shape = Sides(9000, 50), (12, 6)
     # A batch has over 256 distinct words, some of them in every text, and the last row's.
@@ -30,7 +34,9 @@ def test_two_passes_are_those_of_adam_without_momentum(voices, monkeypatch):
         params["voices"] = rng.random(sizes.observation)
     ids = rng.integers(40, size=shape), rng.integers(40, size=(*shape, 1))
     steps = Steps(*ids, np.zeros(shape, int), None, rng.random(shape) < 0.2, None)
-    batch = Batch(steps, rng.normal(size=shape), np.ones(shape), np.ones((*shape, 40), bool))
+    batch = Batch(
+        steps, rng.normal(size=shape), np.full(shape, weight), np.ones((*shape, 40), bool)
+    )
 
     def learn():
         def one_pass(carry, _):

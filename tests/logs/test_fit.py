@@ -3,8 +3,11 @@
 import csv
 import io
 import json
+import os
 import pickle
 import shutil
+import threading
+from time import monotonic
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ import qlda_jax
 from experiments.made_up_logs import chat
 from qlda_jax.data.episodes import Episodes
 from qlda_jax.data.export import write_rows
+from qlda_jax.logs import fitting
 from qlda_jax.logs.dataset import SAMPLE as SAMPLE_FILE
 from qlda_jax.runs.policy.streams import Streams, trace, usual_shape
 from qlda_jax.text.bags import Sides
@@ -58,6 +62,35 @@ def test_test_episodes_touch_nothing_and_a_run_resumes_bit_for_bit(tmp_path):
     assert_same_runs(tmp_path / "a", tmp_path / "b")
     with pytest.raises(qlda_jax.QldaError, match="a different game or data"):
         qlda_jax.fit(rows, tmp_path / "b", num_replays=3)
+
+
+def test_a_second_core_changes_no_score(tmp_path, monkeypatch):
+    summaries = []
+    for cores in (1, 2):
+        monkeypatch.setattr(os, "process_cpu_count", lambda cores=cores: cores)
+        summary = qlda_jax.fit(SAMPLE, tmp_path / str(cores), num_replays=2)
+        summaries.append({name: x for name, x in summary.items() if "seconds" not in name})
+    assert summaries[0] == summaries[1]
+
+
+def test_an_interruption_ends_the_fit_of_the_sparse_terms(tmp_path, monkeypatch):
+    teacher, threads, deadline = fitting.Teacher, [], monotonic() + 300
+
+    def endless(*arguments):
+        threads.append(threading.current_thread())
+        while monotonic() < deadline:
+            teacher(*arguments)
+
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
+    monkeypatch.setattr(fitting, "Teacher", endless)
+    with pytest.raises(KeyboardInterrupt):
+        qlda_jax.fit(SAMPLE, tmp_path, on_replay=interrupt)
+    assert [thread.is_alive() for thread in threads] == [False]
+    assert monotonic() < deadline
+    assert len(metrics(tmp_path)) == 1
 
 
 def test_shuffled_rewards_have_no_signal_and_no_findings(tmp_path):
