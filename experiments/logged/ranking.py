@@ -44,14 +44,14 @@ def one_by_one(ranker: qlda_jax.Ranker, requests: list[Request]) -> None:
 def milliseconds(
     workdir: str, requests: list[Request], rank_fn: Callable[..., object]
 ) -> tuple[float, float]:
-    """Returns the processor time per request: for new candidates, and for the same again."""
+    """Returns the time per request: for new candidates, and for the same again."""
     word_counts.cache_clear()
     ranker, timed, times = qlda_jax.Ranker(workdir), requests[_WARMING:], []
     rank_fn(ranker, requests[:_WARMING])
     for _ in range(2):
-        started = time.process_time()
+        started = time.perf_counter()
         rank_fn(ranker, timed)
-        times.append(1000 * (time.process_time() - started) / len(timed))
+        times.append(1000 * (time.perf_counter() - started) / len(timed))
     return times[0], times[1]
 
 

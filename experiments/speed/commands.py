@@ -126,7 +126,8 @@ def large_logs(folder: pathlib.Path) -> None:
         cost = timing.command(f"{own}cache", "fit", *flags, qlda=qlda)
         seconds, r2 = sum(os.times()[2:4]) - before, RunDirectory(own).read_summary()["test_r2"]
         epoch = RunDirectory(own).read_metrics()[0]["replay_seconds"]
-        return [f"{seconds:.0f}", f"{epoch:.0f}", f"{cost.megabytes:,.0f}", f"{r2:.2f}"]
+        sizes = (cost.seconds, seconds, epoch, cost.megabytes)
+        return [*map("{:,.0f}".format, sizes), f"{r2:.2f}"]
 
     def row(num_rows: int, outliers: bool) -> list[str]:
         workloads.write_logs(folder / "logs.csv", num_rows, Workload(vocabulary=50_000), outliers)
@@ -135,7 +136,7 @@ def large_logs(folder: pathlib.Path) -> None:
         beside = measure(theirs) if theirs and not outliers else [""] * len(ours)
         return [f"{num_rows:,}{more}", *ours, *beside]
 
-    header = ["Processor seconds", "The epoch's seconds", "Peak MB", "Test R²"]
+    header = ["Seconds", "Processor seconds", "The epoch's seconds", "Peak MB", "Test R²"]
     harness.print_table(
         ["Rows", *header, *map("Theirs: {}".format, header)],
         map(row, (100_000, 100_000, 1_000_000), (False, True, False)),
