@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import contextvars
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,11 @@ def check_stop() -> None:
     """Interrupts this thread if it has been told to stop."""
     if (stop := STOP.get()) and stop.is_set():
         raise KeyboardInterrupt
+
+
+def has_spare_core() -> bool:
+    """Whether a `helper` can have a core of its own."""
+    return (os.process_cpu_count() or 1) > 1
 
 
 @contextlib.contextmanager

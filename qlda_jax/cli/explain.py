@@ -4,7 +4,6 @@ Lines such as "S3: the lamp room" in the run's topic_names.yaml name its topics.
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,7 +47,7 @@ def afterwards(given: dict[str, Any]) -> Iterator[Callable[[], None]]:
     with signals.helper() as helper:
 
         def rehearse() -> None:
-            if (os.process_cpu_count() or 1) > 1:
+            if signals.has_spare_core():
                 helper.submit(_rehearse, given["workdir"])
 
         yield rehearse

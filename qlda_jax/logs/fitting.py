@@ -174,7 +174,7 @@ class _LogsTrainer(Trainer):
 
     def step(self, state: Snapshot, schedule: range) -> Snapshot:
         started, number = time.perf_counter(), len(state.metrics)
-        if (os.process_cpu_count() or 1) > 1:
+        if signals.has_spare_core():
             _ = self._teacher
         state, averaged, learned = self._epoch(state, schedule)
         check_finite(all_finite(state[:2], learned), number)

@@ -19,7 +19,10 @@ from qlda_jax.text.bags import Bag, Sides
 
 
 # Only the heavier gradients are clipped.
-@pytest.mark.parametrize(("voices", "weight", "serial"), [(False, 1, True), (True, 1000, False)])
+@pytest.mark.parametrize(
+    ("voices", "weight", "serial"),
+    [(False, 1, True), (True, 1, True), (True, 1000, True), (True, 1000, False)],
+)
 def test_two_passes_are_those_of_adam_without_momentum(voices, weight, serial, monkeypatch):
     monkeypatch.setattr(sparse_module, "platforms", types.SimpleNamespace(is_serial=lambda: serial))
     rng, agent, learner = np.random.default_rng(0), QLda(num_topics=3), QLearning(window=4)

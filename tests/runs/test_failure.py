@@ -81,7 +81,7 @@ def test_a_rehearsal_of_the_report_writes_nothing_and_may_fail(
     monkeypatch.setattr(writing, "rehearse", lambda workdir: rehearsed.append(workdir) or 1 / 0)
     flags = as_flags(QUICK | {"game": "lighthouse", "workdir": tmp_path})
     assert qlda(capsys, "train", "--explain", *flags)[0] == 0
-    assert set(rehearsed) == {str(tmp_path)}
+    assert rehearsed == [str(tmp_path)] * 2
     assert (tmp_path / "report.html").exists()
 
 
